@@ -1,0 +1,1 @@
+"""The commands of the PRISM authors' release, run by prism_nb."""
