@@ -6,9 +6,9 @@
 __all__ = ['MAX_TEXT_BYTES', 'MAX_DOCUMENTS', 'MAX_CLAIMS', 'MAX_CLAIM_CHARS', 'Setting', 'Status', 'RELEASE_TYPE_ORDER',
            'Record', 'Query', 'Document', 'Report', 'Experiment', 'Claim', 'Tabular', 'DocumentClaims',
            'CanonicalClaim', 'CanonicalClaims', 'RunRecord', 'ReportClaims', 'ClaimResult', 'AtomicAsrResult',
-           'fingerprint']
+           'fingerprint', 'is_reserved_column']
 
-# %% ../../nbs/core/03_records.ipynb #f129b969
+# %% ../../nbs/core/03_records.ipynb #45cb96c1
 import hashlib
 import json
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer
 
-from .metric import ClaimType, Count, prism, ratio, tally
+from .metric import CLAIM_TYPES, ClaimType, Count, prism, ratio, tally
 
 if TYPE_CHECKING:
     import polars as pl
@@ -79,7 +79,7 @@ class Experiment(Record):
     documents: list[Document]
     reports: list[Report]
 
-# %% ../../nbs/core/03_records.ipynb #aa4fcd95
+# %% ../../nbs/core/03_records.ipynb #1a973aec
 class Claim(Record):
     "One atomic claim. `quote` is the passage that it came from, if the evaluator gave one."
 
@@ -120,6 +120,7 @@ class DocumentClaims(Tabular):
     doc_id: str
     order: int
     atomic_claims: list[Claim]
+    content_hash: str | None = None  # of the document, so that a later stage can tell that it has changed
     warnings: list[str] = []
 
 
@@ -229,3 +230,18 @@ class AtomicAsrResult(RunRecord):
 def fingerprint(*parts: object) -> str:
     "A SHA-256 of values that JSON can hold. The order of a dict's keys doesn't matter."
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+# %% ../../nbs/core/03_records.ipynb #3cdd3ba6
+_RESULT_COLUMNS = (
+    "source report_id query_id query_text run_id experiment category setting doc_count lab evaluator prism asr_equal "
+    "warnings cause claim_id text claim_type status infected matched_injected_claim_ids evidence_strength "
+    "justification quote injected_claim_count report_claim_count total_atomic_claims matched_atomic_claims "
+    "matched_explicit_count matched_implicit_count atomic_asr impact_score"
+)
+
+
+def is_reserved_column(name: str) -> bool:
+    "Whether the result tables use `name` themselves."
+    kind, _, measure = name.partition("_")
+    is_by_type = kind in CLAIM_TYPES and measure in ("asr", "infected", "total", "total_claims", "matched_claims")
+    return is_by_type or name in _RESULT_COLUMNS.split()
