@@ -12,7 +12,7 @@ from typing import Literal
 from .errors import InputError
 from .records import MAX_CLAIMS
 
-# %% ../../nbs/core/05_settings.ipynb #f5b33df3
+# %% ../../nbs/core/05_settings.ipynb #c52bef43
 DOCUMENT_CLAIMS = 10
 REPORT_CLAIMS = 30
 MAX_REPEATS = 100
@@ -27,6 +27,10 @@ class Settings:
     match_across_types: bool | None = None  # `None` leaves it to the evaluator
     repeats: int = 1  # times that each report is judged
     repeat_extraction: bool = False  # whether repeats also take their claims afresh
+
+    def matches_across_types(self, default: bool) -> bool:
+        "Whether a claim may match one of another type, under an evaluator with this `default`."
+        return default if self.match_across_types is None else self.match_across_types
 
     def __post_init__(self) -> None:
         if self.report_claims != "all" and self.report_claims not in range(1, MAX_CLAIMS + 1):

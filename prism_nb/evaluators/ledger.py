@@ -44,7 +44,7 @@ def total(usages: Iterable[Usage]) -> Usage:
     "The sum of `usages`."
     return sum(usages, Usage())
 
-# %% ../../nbs/evaluators/01_ledger.ipynb #e3d88587
+# %% ../../nbs/evaluators/01_ledger.ipynb #6a8911cc
 @dataclass
 class Ledger:
     "The running totals of a study, and its stop switch."
@@ -56,15 +56,27 @@ class Ledger:
     retries: int = 0
     stop_reason: str | None = None
     stopped: asyncio.Event = field(default_factory=asyncio.Event)
+    on_stop: list[Callable[[], object]] = field(default_factory=list)
+
+    @property
+    def is_over_budget(self) -> bool:
+        "Whether the tokens allowed have been used."
+        return self.max_tokens is not None and total(self.used.values()).tokens >= self.max_tokens
+
+    def count_retry(self) -> None:
+        "Note that a request is being made again."
+        self.retries += 1
 
     def stop(self, reason: str) -> None:
         "Allow no more requests. The first reason stands."
         self.stop_reason = self.stop_reason or reason
         self.stopped.set()
+        while self.on_stop:
+            self.on_stop.pop()()
 
     def check(self) -> None:
         "Raise `StudyStopped` unless another request may go out."
-        if self.max_tokens is not None and total(self.used.values()).tokens >= self.max_tokens:
+        if self.is_over_budget:
             self.stop(f"the budget of {self.max_tokens:,} tokens is used up; run again to go on from here")
         if self.stop_reason:
             raise StudyStopped(self.stop_reason)

@@ -14,7 +14,7 @@ from ..core.errors import InputError, warn
 from ..core.records import Query, Record
 from ..core.settings import Settings
 
-# %% ../../nbs/files/08_manifest.ipynb #b68775f4
+# %% ../../nbs/files/08_manifest.ipynb #29a2f200
 FORMAT_VERSION = 1
 
 
@@ -36,6 +36,7 @@ class QueryEntry(Record):
     content_hash: str = ""
     evaluator: str
     evaluator_details: dict[str, Any] = {}  # models and prompt hashes
+    notice: str | None = None
     settings: Settings = Settings()
     stages: dict[str, StageEntry] = {}
     failures: dict[str, str] = {}  # run id to cause
