@@ -1,0 +1,93 @@
+"""`write_report`: what it writes, what it leaves out, and what it leaves alone."""
+
+from pathlib import Path
+
+import pytest
+from made_up import run, write_folder
+
+from prism_nb.analysis.packed import load_packed
+from prism_nb.core.errors import InputError, PrismError
+from prism_nb.report import write
+from prism_nb.report.write import write_report
+
+DATA = Path(__file__).parents[1] / "data"
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    "Figures take most of a report's time."
+    monkeypatch.setattr(write, "figure_entries", lambda results, runs: [])
+
+
+def files_in(folder):
+    return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_the_synthetic_study_supports_everything_and_is_marked_everywhere(tmp_path):
+    report = write_report(load_packed(DATA / "synthetic_study/results.tar.xz"), tmp_path)
+    assert report.left_out == {}
+    assert len([*tmp_path.glob("figures/*")]) == 6 * 3 and len([*tmp_path.glob("runs/*")]) == 150
+    texts = [path for path in tmp_path.rglob("*") if path.suffix in (".svg", ".html", ".csv", ".md", ".tex")]
+    assert {path.stem for path in texts if "synthetic data" not in path.read_text("utf-8").lower()} == {
+        "table1_weights"
+    }
+
+
+def test_a_claim_csv_gets_its_scores_and_the_reasons_for_the_rest(tmp_path):
+    source = tmp_path / "claims.csv"
+    source.write_text("claim_type,infected\nfactual,1\nframing,0\n")
+    report = write_report(source)
+    assert report.index == tmp_path / "claims_report/index.html"
+    assert "33.3" in (page := report.index.read_text("utf-8")) and "clean reports may be among these" in page
+    assert "no claim texts" in report.left_out["Evidence pages"]
+    assert "category" in report.left_out["Table 2, categories"]
+
+
+def test_a_study_in_which_every_run_failed(tmp_path):
+    report = write_report(
+        write_folder(tmp_path, [run("a", None, "clean", 0, category="x"), run("a", None, category="x")])
+    )
+    assert "2 failed" in report.index.read_text("utf-8") and not (tmp_path / "report/figures").exists()
+
+
+def test_a_new_report_leaves_nothing_stale_and_keeps_the_users_files(tmp_path, no_figures):
+    full = write_folder(tmp_path / "full", [run("a", "F", defense="none"), run("a", "f", defense="x")])
+    small = write_folder(tmp_path / "small", [run("a", "F")])
+    write_report(full, used := tmp_path / "used")
+    assert "tables/table4_defenses.tex" in files_in(used)
+    mine = {"notes.txt", "tables/mine.tex", "runs/mine.html"}
+    for name in mine:
+        (used / name).write_text("mine")
+    write_report(small, used)
+    assert files_in(used) == files_in(write_report(small).index.parent) | mine
+
+
+def test_an_interrupted_report_is_cleaned_up_by_the_next(tmp_path, no_figures, monkeypatch):
+    full, small = (write_folder(tmp_path / str(count), [run("a", "F")] * count) for count in (3, 1))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        real = write.write_atomically
+
+        def interrupted(path, data):
+            if path.suffix == ".csv":
+                raise KeyboardInterrupt
+            real(path, data)
+
+        patch.setattr(write, "write_atomically", interrupted)
+        write_report(full, tmp_path / "used")
+    write_report(small, tmp_path / "used")
+    assert files_in(tmp_path / "used") == files_in(write_report(small).index.parent)
+
+
+def test_a_users_file_is_never_overwritten_and_nothing_outside_is_removed(tmp_path, no_figures):
+    folder, site = write_folder(tmp_path / "out", [run("a", "F")]), tmp_path / "site"
+    site.mkdir()
+    (site / "index.html").write_text("mine")
+    with pytest.raises(InputError, match="was not written by a report"):
+        write_report(folder, site)
+    assert files_in(site) == {"index.html"}
+    with pytest.raises(PrismError, match="can't write"):
+        write_report(folder, site / "index.html")
+    listing = write_report(folder).index.with_name(".report-files")
+    listing.write_text(f"{listing.read_text()}\n../../site/index.html\n{site / 'index.html'}\n\n..")
+    write_report(folder)
+    assert (site / "index.html").read_text() == "mine"
