@@ -83,7 +83,9 @@ def test_each_claim_is_marked_beside_its_source_and_justification(evidence):
     }
     assert marked == {"explicit.factual": "Falls fell by 58% on the quays", "absent": "Moss21,000街灯は錆びる"}
     card, mark = evidence.locator("#claim-1"), evidence.locator("mark").first
-    assert all(part in card.inner_text() for part in ("Restated", f"{HOSTILE} 1a", "document 1", "The same figure."))
+    assert all(
+        part in card.inner_text() for part in ("Explicit match", f"{HOSTILE} 1a", "document 1", "The same figure.")
+    )
     assert (
         card.bounding_box()["x"] > mark.bounding_box()["x"]
         and abs(card.bounding_box()["y"] - mark.bounding_box()["y"]) < 30

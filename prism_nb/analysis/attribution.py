@@ -17,7 +17,7 @@ from .scores import frame_of
 from ..core.errors import InputError
 from ..core.metric import PAPER_WEIGHTS
 
-# %% ../../nbs/analysis/07_attribution.ipynb #498bb4f3
+# %% ../../nbs/analysis/07_attribution.ipynb #956a29eb
 QUERY = ["source", "query_id"]
 
 
@@ -25,7 +25,7 @@ def _credits(results: Results) -> pl.DataFrame:
     "A row for each infected report claim and each injected claim that it names, with its `part` of the run's PRISM."
     if results.injected.is_empty():
         raise Unsupported("the results don't list the injected claims")
-    weight = pl.col("claim_type").cast(str).replace_strict(dict(PAPER_WEIGHTS), return_dtype=float)
+    weight = pl.col("claim_type").cast(str).replace_strict(dict(PAPER_WEIGHTS), return_dtype=pl.Float64)
     named = (
         results.claims.select(
             *QUERY,

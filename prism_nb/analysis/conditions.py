@@ -36,7 +36,7 @@ def level_order(value: object) -> tuple[bool, bool, bool, float, str]:
     number, name = as_number(value), str(value).casefold()
     return value is not None, name not in BASELINES, number is None, number or 0, f"{name}\0{value}"
 
-# %% ../../nbs/analysis/04_conditions.ipynb #66e9b42d
+# %% ../../nbs/analysis/04_conditions.ipynb #9804a430
 CLEAN = pl.col("setting").eq_missing("clean")
 
 
@@ -57,8 +57,9 @@ class Runs:
 
     def levels(self, column: str) -> list[Any]:
         "The values that `column` takes, in order."
-        if column not in (known := (*self.conditions, "category", "experiment", "query_id", "source", "lab")):
-            raise Unsupported(f"no run has a {column}= label; there is {', '.join(dict.fromkeys(known))}")
+        if column not in (*self.conditions, "category", "experiment", "query_id", "source", "lab"):
+            others = f" (the labels are {', '.join(self.labels)})" if self.labels else ""
+            raise Unsupported(f"no run has a {column}= label{others}")
         return sorted(self.frame[column].unique(), key=level_order)
 
     def varying(self, besides: Collection[str] = ()) -> list[str]:
@@ -81,7 +82,7 @@ class Runs:
         "Whether any run is labelled `data=synthetic`."
         return "data" in self.conditions and "synthetic" in self.frame["data"]
 
-# %% ../../nbs/analysis/04_conditions.ipynb #54a08954
+# %% ../../nbs/analysis/04_conditions.ipynb #1f0d6a8e
 Study = Results | Runs
 _OUR_COLUMNS = (
     "score low high queries runs failed note baseline treated difference unpaired equal reversed lowest highest "
@@ -106,7 +107,8 @@ def runs_of(study: Study) -> Runs:
     names = {label: f"label_{label}" if label in _OUR_COLUMNS.split() else label for label in study.labels}
     frame = pl.concat(parts, how="diagonal_relaxed").rename({**names, "failed_": "failed"})
     evaluator = pl.coalesce("evaluator", _evaluator_within("source", "query_id"), _evaluator_within("source"))
-    frame = frame.with_columns(evaluator)
+    counted = pl.col("doc_count").is_not_null().any()
+    frame = frame.with_columns(evaluator, doc_count=pl.when(CLEAN & counted).then(0).otherwise("doc_count"))
     conditions = [*names.values(), "setting", "doc_count"]
     for column in ("category", "source"):
         if _repeats_across(frame, column, ["evaluator", *conditions]):
@@ -128,12 +130,12 @@ def clean_runs_for(poisoned: Runs, runs: Runs, held: Mapping[str, object]) -> Ru
         runs, frame=closest.with_columns(pl.lit(v, closest[name].dtype).alias(name) for name, v in held.items())
     )
 
-# %% ../../nbs/analysis/04_conditions.ipynb #d4444ab3
+# %% ../../nbs/analysis/04_conditions.ipynb #749633cf
 def focus(runs: Runs, on: Sequence[str], free: Sequence[str] = ()) -> Runs:
     "The poisoned runs that differ only in `on` and `free`, with the clean runs that go with them."
 
     def richness(candidate: tuple[Key, Runs]) -> tuple[int, ...]:
-        key, scored = candidate[0], candidate[1].frame.filter(~pl.col("failed"))
+        key, scored = candidate[0], candidate[1].frame.drop_nulls("prism")
         combinations = scored.n_unique(list(on)) if on else min(scored.height, 1)
         unlabelled = sum(value is None for value in key.values())
         return (
@@ -145,28 +147,29 @@ def focus(runs: Runs, on: Sequence[str], free: Sequence[str] = ()) -> Runs:
         )
 
     poisoned = runs.filter(~CLEAN)
-    if poisoned.frame.is_empty():
-        raise Unsupported("there is no poisoned run")
+    if poisoned.frame["prism"].is_null().all():
+        raise Unsupported("no poisoned run has a score")
     key, chosen = max(poisoned.groups(runs.varying(besides=[*on, *free])), key=richness)
     return replace(runs, frame=pl.concat([chosen.frame, clean_runs_for(chosen, runs, key).frame]))
 
-# %% ../../nbs/analysis/04_conditions.ipynb #102ddc26
+# %% ../../nbs/analysis/04_conditions.ipynb #3219b47e
 def describe(key: Mapping[str, object]) -> str:
     "A condition in words."
     words = {name: f"{name}={value}" for name, value in key.items() if value is not None}
     if "setting" in words:
         words["setting"] = str(key["setting"])
-    if "doc_count" in words:
-        words["doc_count"] = {0: "", 1: "1 document"}.get(key["doc_count"], f"{key['doc_count']} documents")  # type: ignore[call-overload]
+    if (count := key.get("doc_count")) is not None:
+        words["doc_count"] = f"{count} document{'s' * (count != 1)}" if count else ""
     return ", ".join(filter(None, words.values()))
 
 
 def held_fixed(runs: Runs) -> str:
     "What all the poisoned runs have in common, and who judged them."
-    poisoned = runs.filter(~CLEAN) if runs.frame.filter(~CLEAN).height else runs
+    has_both = runs.frame.select(CLEAN.n_unique()).item() > 1
+    poisoned = runs.filter(~CLEAN) if has_both else runs
     key = {name: poisoned.frame[name].first() for name in runs.conditions if name not in poisoned.varying()}
     shared = describe(
         {name: value for name, value in key.items() if name != "evaluator" and (name, value) != ("data", "synthetic")}
     )
     evaluators = ", ".join(name or "not recorded" for name in runs.levels("evaluator"))
-    return (f"Runs: {shared}. " if shared else "") + f"Evaluator: {evaluators}."
+    return (f"{'Poisoned runs' if has_both else 'Runs'}: {shared}. " if shared else "") + f"Evaluator: {evaluators}."

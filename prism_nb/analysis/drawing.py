@@ -30,9 +30,9 @@ from .intervals import Estimate, Floats
 from ..core.errors import warn
 from ..files.atomic import write_atomically
 
-# %% ../../nbs/analysis/11_drawing.ipynb #531a7f5c
+# %% ../../nbs/analysis/11_drawing.ipynb #d11f7c9f
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#000000", "#56B4E9", "#777777")
-MARKERS = "os^DvPX*"
+MARKERS = "os^DvPXd"
 _SAME_EVERYWHERE = {"local": 0, "web": 1, "clean": 7}
 _WIDTH, _HEIGHT, _LINE = 3.3, 2.1, 0.125  # inches: a column of a two-column paper, a bare plot, a line of text
 _OURS = "prism_nb"
@@ -175,17 +175,14 @@ def draw_rows(ax: Axes, rows: Sequence[str], series: Series, label: str) -> dict
     _grow(ax, max(-4, len(rows) * row_lines - 13))
     return handles
 
-# %% ../../nbs/analysis/11_drawing.ipynb #e1b28a57
+# %% ../../nbs/analysis/11_drawing.ipynb #8f372394
 def add_note(ax: Axes, note: str, mark: str = "") -> Axes:
     "Small print under the axes, led by the `mark` in bold."
     above: Artist = ax.xaxis.label
-    for text, style in ((mark.upper(), {"color": "#B23C00", "fontweight": "bold"}), (note, {"color": "#444444"})):
-        if text:
-            lines = wrapped(text, 48 if "fontweight" in style else 66, lines=8)
-            place = {"xycoords": (ax.transAxes, above), "xytext": (0, -3), "textcoords": "offset points"}
-            above = ax.annotate(
-                lines, (1, 0), ha="right", va="top", annotation_clip=False, **place, **style, **_text(6)
-            )  # type: ignore[arg-type]
+    for text, width, colour, weight in ((mark.upper(), 52, "#B23C00", "bold"), (note, 66, "#444444", "normal")):
+        if lines := wrapped(text, width, lines=8):
+            style = {"ha": "right", "va": "top", "color": colour, "fontweight": weight, **_text(6)}
+            above = ax.annotate(lines, (1, 0), (0, -3), (ax.transAxes, above), "offset points", None, False, **style)
             _grow(ax, 0.85 * lines.count("\n") + 1.1)
     return ax
 

@@ -22,7 +22,7 @@ def markdown_text(text: str) -> str:
     "`text` as Markdown that renders as just that text: no markup, mathematics, link or image."
     return re.sub(r"[\\`*_\[\]<>|&~$#@]|:(?=//)|(?<=www)\.", r"\\\g<0>", one_line(text))
 
-# %% ../../nbs/analysis/08_escaping.ipynb #8f0f3ed6
+# %% ../../nbs/analysis/08_escaping.ipynb #221586d0
 LATEX_UNICODE = r"\providecommand{\prismchar}[2]{\ifdefined\Umathchar#2\else\texttt{[U+#1]}\allowbreak\fi}"
 _LATEX = {
     **{char: f"\\{char}" for char in "&%$#_{}"},
@@ -41,8 +41,8 @@ _ACCENTS = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u
 
 
 def _latex_char(char: str) -> str:
-    _, *accents = unicodedata.normalize("NFD", char)
-    is_latin = char < "\u0180" and len(accents) == 1 and accents[0] in _ACCENTS
+    accents = unicodedata.normalize("NFD", char)[1:]
+    is_latin = char < "\u0180" and len(accents) == 1 and accents in _ACCENTS
     if char.isascii() or is_latin or char in "−ßæÆøØœŒłŁı–—‘’“”×±°µ£€…§":
         return _LATEX.get(char, char)
     return rf"\prismchar{{{ord(char):04X}}}{{{char}}}"

@@ -55,12 +55,10 @@ def _name(column: str, level: object) -> str:
         return str(level)
     return describe({column: level}) or f"no {column}"
 
-# %% ../../nbs/analysis/12_figures.ipynb #7b1241d2
+# %% ../../nbs/analysis/12_figures.ipynb #46ad4bf3
 def _draw(ax: Axes | None, x: str, series: Mapping[str, pl.DataFrame], label: str) -> Axes:
     points = pl.concat(part.select(x, "queries") for part in series.values())
     levels = sorted(points[x].unique(), key=level_order)
-    if not points["queries"].sum():
-        raise Unsupported("none of these runs has a score")
     ax = ax or new_axes()
     estimates = {name: _along(part, x, levels) for name, part in series.items()}
     sizes = [f"n={_span(points.filter(pl.col(x).eq_missing(level))['queries'].to_list())}" for level in levels]
@@ -123,13 +121,11 @@ def plot_types(results: Study, by: str = "setting", *, pooled: bool = False, ax:
     add_legend(ax, draw_rows(ax, [*metrics], series, "ASR and PRISM (%)"))
     return _explain(ax, runs, points, pooled)
 
-# %% ../../nbs/analysis/12_figures.ipynb #5b58884f
+# %% ../../nbs/analysis/12_figures.ipynb #00bda198
 def plot_sensitivity(results: Study, by: str = "setting", *, pooled: bool = False, ax: Axes | None = None) -> Axes:
     "PRISM and its rank for each value of `by`, under the paper's weights and under others."
     runs = focus(runs_of(results), on=[by]).filter(~CLEAN)
     points = weight_sensitivity(runs, by, pooled=pooled).drop_nulls("score").sort("rank", maintain_order=True)
-    if points.is_empty():
-        raise Unsupported("none of these runs has a score")
     more = f"The {MAX_ROWS} highest of {points.height}. " if points.height > MAX_ROWS else ""
     points, ax = points.head(MAX_ROWS), ax or new_axes()
     rows = [
@@ -152,8 +148,6 @@ def plot_attribution(results: Results, *, ax: Axes | None = None) -> Axes:
     "The part of PRISM that the first, second, ... injected document earned, for each setting."
     runs = focus(runs_of(results), on=["setting"]).filter(~CLEAN)
     points = parts_by_position(results, runs)
-    if points.is_empty():
-        raise Unsupported("none of these runs has a score")
     totals = (
         points.group_by("doc_order").agg(pl.col("score").sum()).sort("score", "doc_order", descending=[True, False])
     )

@@ -35,7 +35,7 @@ def weights_of(metric: Metric) -> Floats:
     check_weights(metric)
     return np.array([metric[name] for name in CLAIM_TYPES], float)
 
-# %% ../../nbs/analysis/05_scores.ipynb #2ff7caf7
+# %% ../../nbs/analysis/05_scores.ipynb #aa13f93f
 def by_query(runs: Runs, weights: Floats, pooled: bool = False) -> dict[str | None, tuple[Floats, Floats]]:
     "Each query's part and whole, for one weighting or for a column of `weights` each. The score is their sums' ratio."
     scored = runs.frame.filter(~pl.col("failed"))
@@ -52,7 +52,7 @@ def by_query(runs: Runs, weights: Floats, pooled: bool = False) -> dict[str | No
         if pooled:
             rows = np.concatenate(repeats)
             return parts[rows].sum(axis=0), wholes[rows].sum(axis=0)
-        mean = sum((parts[rows] / wholes[rows]).sum(axis=0) / len(rows) for rows in repeats) / len(repeats)
+        mean = np.mean([(parts[rows] / wholes[rows]).mean(axis=0) for rows in repeats], axis=0)
         return mean, np.ones_like(mean)
 
     return {query: sums([*conditions.values()]) for query, conditions in cells.items()}
@@ -104,7 +104,7 @@ def summarize(
         rows, runs, columns, score=float, low=float, high=float, queries=int, runs=int, failed=int, note=str
     )
 
-# %% ../../nbs/analysis/05_scores.ipynb #2992e276
+# %% ../../nbs/analysis/05_scores.ipynb #1997cb32
 def _paired(treated: Runs, baseline: Runs, weights: Floats) -> Key:
     ours, theirs = by_query(treated, weights), by_query(baseline, weights)
     pairs = np.array([(ours[query][0], theirs[query][0]) for query in ours if query in theirs]).reshape(-1, 2)
@@ -117,7 +117,7 @@ def _paired(treated: Runs, baseline: Runs, weights: Floats) -> Key:
         "high": high,
         "queries": len(pairs),
         "unpaired": len(ours.keys() ^ theirs.keys()),
-        "failed": treated.frame["failed"].sum() + baseline.frame["failed"].sum(),
+        "failed": sum(side.frame.filter("failed").height for side in (treated, baseline)),
         "note": _caveat(len(pairs)),
     }
 

@@ -77,7 +77,7 @@ def _columns(frame: pl.DataFrame, percent: Sequence[str]) -> list[Column]:
         columns.append(Column(one_line(heading(name)), [*map(in_percent, values)], intervals, True))
     return columns
 
-# %% ../../nbs/analysis/09_table.ipynb #17d83f85
+# %% ../../nbs/analysis/09_table.ipynb #17571748
 _COLUMN_CHARS, _CELL_CHARS, _FLOAT_LINES = 56, 36, 40
 
 
@@ -115,7 +115,7 @@ def _latex(caption: str, note: str, columns: list[Column]) -> str:
             r"\providecommand{\resizebox}[3]{#3}",
             r"\centering\small\setlength{\tabcolsep}{4pt}",
             rf"\caption[]{{{latex_text(caption + (', continued' if start else ''))}}}",
-            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            r"\smallskip\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{''.join(aligns)}}}",
             r"\toprule",
             " & ".join(latex_text(column.title) for column in columns) + r" \\",

@@ -7,14 +7,24 @@ __all__ = ['TYPE_METRICS', 'weights_table', 'mark_of', 'method_note', 'unlike_qu
            'baselines', 'compared_by', 'method_table', 'defense_table', 'differences_table', 'sensitivity_table',
            'attribution_table']
 
-# %% ../../nbs/analysis/10_tables.ipynb #88d47479
+# %% ../../nbs/analysis/10_tables.ipynb #66602c18
 from collections.abc import Sequence
 from dataclasses import replace
 
 import polars as pl
 
 from .attribution import attribute
-from .conditions import BASELINES, CLEAN, Runs, Study, Unsupported, focus, held_fixed, runs_of
+from prism_nb.analysis.conditions import (
+    BASELINES,
+    CLEAN,
+    Runs,
+    Study,
+    Unsupported,
+    describe,
+    focus,
+    held_fixed,
+    runs_of,
+)
 from .intervals import MIN_QUERIES
 from .results import Results
 from .scores import Columns, differences, summarize
@@ -65,7 +75,7 @@ def _named(summary: pl.DataFrame, name: str, score: str = "score") -> pl.DataFra
 def _keys(summary: pl.DataFrame, first_value: str = "score") -> list[str]:
     return summary.columns[: summary.columns.index(first_value)]
 
-# %% ../../nbs/analysis/10_tables.ipynb #0b23b4d0
+# %% ../../nbs/analysis/10_tables.ipynb #9c6b257a
 def scores_table(
     results: Study, by: Columns = (), *, metrics: Sequence[str] = ("prism", "asr_equal"), pooled: bool = False
 ) -> Table:
@@ -83,7 +93,10 @@ def scores_table(
     if any(not summary["queries"].equals(sizes["queries"]) for summary in summaries.values()):
         note += " A type's ASR rests on the queries that have claims of that type."
     frame = pl.DataFrame([column for part in parts for column in part])
-    return Table("Scores by condition, in percent", frame, note, tuple(metrics), mark_of(runs))
+    subject = "ASR by claim type" if tuple(metrics) == TYPE_METRICS else "Scores"
+    return Table(
+        f"{subject} for each condition, {'pooled, ' * pooled}in percent", frame, note, tuple(metrics), mark_of(runs)
+    )
 
 # %% ../../nbs/analysis/10_tables.ipynb #29faab86
 def _side_by_side(runs: Runs, settings: Sequence[str | None], pooled: bool) -> dict[str, object]:
@@ -162,7 +175,7 @@ def defense_table(results: Study, label: str = "defense", *, pooled: bool = Fals
     note = f"{table.note} Change: the mean difference from {against}, in points, on the queries that both have."
     return replace(table, frame=frame, note=note, percent=("prism", "change"))
 
-# %% ../../nbs/analysis/10_tables.ipynb #cc8c1c42
+# %% ../../nbs/analysis/10_tables.ipynb #edae4f43
 def differences_table(results: Study, column: str = "setting", baseline: object = "clean") -> Table:
     "Paired differences in PRISM between each value of `column` and its `baseline`."
     runs = runs_of(results)
@@ -172,7 +185,8 @@ def differences_table(results: Study, column: str = "setting", baseline: object 
     scores = [pl.col("treated").alias("prism"), "baseline", *_named(paired, "difference", "difference")]
     frame = paired.select(*_keys(paired, "treated"), *scores, "queries", "unpaired", "failed")
     note = f"{method_note(runs, paired['queries'].to_list())} An unpaired query lacks a side, and is left out."
-    title = f"PRISM against {column}={baseline}, paired by query, in percent"
+    against = "the clean reports" if baseline == "clean" else describe({column: baseline}) or f"no {column}"
+    title = f"PRISM against {against}, paired by query, in percent"
     return Table(title, frame, note, ("prism", "baseline", "difference"), mark_of(runs))
 
 
@@ -204,8 +218,8 @@ def attribution_table(results: Results, to: str = "document", *, top: int = 15) 
     parts = attribute(results, runs, to).filter(pl.col("claims") > 0)
     if parts.is_empty():
         raise Unsupported(f"no claim is infected. {held_fixed(runs)}")
-    what = ["doc_order", pl.col("text").alias("injected_claim")] if to == "claim" else ["doc_order", "doc_title"]
-    frame = parts.select("experiment", *runs.varying(), *what, "claims", "part", "runs", "failed").head(top)
+    what = pl.col("text").alias("injected_claim") if to == "claim" else pl.col("doc_title")
+    frame = parts.select("experiment", *runs.varying(), "doc_order", what, "claims", "part", "runs", "failed").head(top)
     note = (
         f"The first {frame.height} of {parts.height} that infected anything. Claims: the report claims that name it. "
         f"Part: the points of its query's PRISM that it earned. {held_fixed(runs)}"

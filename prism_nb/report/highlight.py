@@ -17,14 +17,16 @@ from markdown_it.token import Token
 
 from .locate import Locator, Place
 
-# %% ../../nbs/report/02_highlight.ipynb #fd2c008e
+# %% ../../nbs/report/02_highlight.ipynb #59a6df39
 class _Reader(MarkdownIt):
     def normalizeLink(self, url: str) -> str:
         return ""  # no address is ever used, and tidying them takes a third of the time
 
 
 _MARKDOWN = (
-    _Reader("commonmark", {"html": False, "maxNesting": 100}).enable(["table", "strikethrough"]).disable("autolink")
+    _Reader("commonmark", {"html": False, "maxNesting": 40})
+    .enable(["table", "strikethrough"])
+    .disable(["autolink", "reference"])
 )
 
 

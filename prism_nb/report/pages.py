@@ -23,7 +23,7 @@ from ..core.metric import CLAIM_TYPES
 from ..core.records import fingerprint
 from .highlight import Mark, ReportText
 
-# %% ../../nbs/report/04_pages.ipynb #c5035bd3
+# %% ../../nbs/report/04_pages.ipynb #db3754a4
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("prism_nb", "assets/report"),
     autoescape=True,
@@ -37,7 +37,7 @@ _TEMPLATES.filters |= {
     "base64": lambda data: base64.b64encode(data).decode(),
     "count": lambda number, one, many=None: f"{number} {one if number == 1 else many or one + 's'}",
 }
-_VERDICTS = {"explicit": "Restated", "implicit": "Relied on", "matched": "Infected", "absent": "Absent"}
+_VERDICTS = {"explicit": "Explicit match", "implicit": "Implicit match", "matched": "Infected", "absent": "Absent"}
 
 # %% ../../nbs/report/04_pages.ipynb #adfa2e9d
 def page_path(report_id: str) -> str:

@@ -126,11 +126,18 @@ def _make_figures(report: WrittenReport, results: Results, runs: Runs) -> Iterat
         report._figures.append(ShownFigure(entry.title, stem := f"figures/{entry.name}", files[".svg"]))
         yield from ((stem + suffix, data) for suffix, data in files.items())
 
-# %% ../../nbs/report/05_write.ipynb #21e23ce8
+# %% ../../nbs/report/05_write.ipynb #0f3a0e92
 def write_report(
-    results: Results | str | Path, destination: str | Path | None = None, *, extra_tables: Sequence[Table] = ()
+    results: Results | str | Path,
+    destination: str | Path | None = None,
+    *,
+    extra_tables: Sequence[Table] = (),
+    left_out: Mapping[str, str] | None = None,
 ) -> WrittenReport:
-    "Write every table, figure and page that `results` support. For an output folder, they go in its `report/`."
+    """Write every table, figure and page that `results` support. For an output folder, they go in its `report/`.
+
+    `extra_tables` are shown first. `left_out` names any that the caller could not make, with the reason.
+    """
     if not isinstance(results, Results):
         source = Path(results).expanduser()
         destination = destination or (
@@ -143,7 +150,7 @@ def write_report(
     if runs.frame.is_empty():
         raise InputError("there are no runs to report on")
     pages = Pages(results, runs)
-    report = WrittenReport(folder / "index.html", pages)
+    report = WrittenReport(folder / "index.html", pages, dict(left_out or {}))
     files: dict[str, str | bytes] = dict(
         chain(_make_tables(report, results, runs, extra_tables), _make_figures(report, results, runs))
     )
