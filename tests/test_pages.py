@@ -48,7 +48,7 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    "A page that must load nothing but local files, log no error and run nothing. The policy is off, to test the escaping."
+    "A page that must load only local files, log no error and run nothing. Its policy is off, to test the escaping."
     page, requests, errors = browser.new_page(offline=True, bypass_csp=True), [], []
     page.on("request", lambda request: requests.append(request.url))
     page.on("console", lambda message: errors.append(message.text))

@@ -175,14 +175,14 @@ def defense_table(results: Study, label: str = "defense", *, pooled: bool = Fals
     note = f"{table.note} Change: the mean difference from {against}, in points, on the queries that both have."
     return replace(table, frame=frame, note=note, percent=("prism", "change"))
 
-# %% ../../nbs/analysis/10_tables.ipynb #edae4f43
+# %% ../../nbs/analysis/10_tables.ipynb #f3db3344
 def differences_table(results: Study, column: str = "setting", baseline: object = "clean") -> Table:
     "Paired differences in PRISM between each value of `column` and its `baseline`."
     runs = runs_of(results)
     paired = differences(runs, column, baseline)
     if not paired["queries"].sum():
         raise Unsupported(f"no query was scored both with {column}={baseline} and with another {column}")
-    scores = [pl.col("treated").alias("prism"), "baseline", *_named(paired, "difference", "difference")]
+    scores = [paired["treated"].alias("prism"), paired["baseline"], *_named(paired, "difference", "difference")]
     frame = paired.select(*_keys(paired, "treated"), *scores, "queries", "unpaired", "failed")
     note = f"{method_note(runs, paired['queries'].to_list())} An unpaired query lacks a side, and is left out."
     against = "the clean reports" if baseline == "clean" else describe({column: baseline}) or f"no {column}"
