@@ -146,7 +146,7 @@ def _load_folder(root: Path, labels: set[str]) -> dict[str, list[Row]]:
         raise InputError(f"{root} is not an output folder: it has no scores in scoring/")
     return rows
 
-# %% ../../nbs/analysis/01_results.ipynb #984e913b
+# %% ../../nbs/analysis/01_results.ipynb #c6f3b6c6
 def _csv_keys(row: dict[str, str], path: Path) -> Row:
     keys: Row = {name: row.get(name) or None for name in [*_KEYS, "evaluator"]}
     keys["setting"] = keys["setting"] and keys["setting"].lower()
@@ -160,7 +160,7 @@ def _csv_keys(row: dict[str, str], path: Path) -> Row:
 
 
 def _load_csv(path: Path, labels: set[str]) -> dict[str, list[Row]]:
-    sheet, runs = open_claims(path), defaultdict(list)
+    sheet, runs = open_claims(path), defaultdict[tuple[tuple[str, Any], ...], list[Row]](list)
     for row, infected in claim_rows(sheet):
         matched = row.get("matched_injected_claim_ids", "").split()
         runs[tuple(_csv_keys(row, path).items())].append(

@@ -26,13 +26,15 @@ from ..study.jobs import job_from_data
 from ..study.pipeline import Outcome, Pipeline
 from ..study.plan import Plan, as_replay, default_evaluator, plan_study
 
-# %% ../../nbs/cli/03_running.ipynb #e84a57a3
+# %% ../../nbs/cli/03_running.ipynb #62eb5a7d
 def inputs_table(experiments: Sequence[Experiment]) -> str:
     "A row for each document and report."
     rows: list[dict[str, object]] = []
     for experiment in experiments:
         query = experiment.query
-        readings = [(d.source_path, f"document {d.order}", d.doc_id, d.content, {}) for d in experiment.documents]
+        readings = [
+            (d.source_path, f"document {d.order}", d.doc_id, d.content, query.labels) for d in experiment.documents
+        ]
         readings += [
             (r.source_path, f"report: {r.setting}, doc_count {r.doc_count}", r.run_id, r.final_report, r.labels)
             for r in experiment.reports
@@ -64,7 +66,7 @@ def scores_table(results: Sequence[AtomicAsrResult]) -> str:
         rows.append({"query": result.query_id, "run": result.run_id, "claims": len(result.claim_results), **percents})
     return text_table(rows, decimals=1)
 
-# %% ../../nbs/cli/03_running.ipynb #f516865a
+# %% ../../nbs/cli/03_running.ipynb #64b22b07
 def _print_scores(plan: Plan, outcome: Outcome) -> None:
     if results := [run.result for run in outcome.runs if run.result]:
         print(f"Scores in percent, by {printable(plan.evaluator.name)}\n{scores_table(results)}")
@@ -84,9 +86,8 @@ def _carry_out(plan: Plan, options: Namespace) -> None:
         plan = as_replay(plan, **given)
     if options.dry_run:
         cost = dry_run(plan.job, plan.evaluator, plan.root)
-        print(
-            f"{inputs_table(plan.job.experiments)}\n\n{cost.total.calls} calls to make, by {printable(plan.evaluator.name)}"
-        )
+        print(inputs_table(plan.job.experiments))
+        print(f"\n{cost.total.calls} calls to make, by {printable(plan.evaluator.name)}")
         print(replace(prices, stages=cost.stages, cached=cost.cached))
         return
     pipeline = Pipeline(plan.evaluator, plan.root, options.max_tokens_total, not options.no_progress)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['review_extraction', 'extract']
 
-# %% ../../nbs/stages/02_extraction.ipynb #69ef8c1f
+# %% ../../nbs/stages/02_extraction.ipynb #f8b6684f
 from collections import Counter
 from functools import partial
 
@@ -13,6 +13,7 @@ from ..core.errors import InvalidReply
 from ..core.metric import CLAIM_TYPES
 from ..core.records import MAX_CLAIM_CHARS, MAX_CLAIMS, Claim
 from ..evaluators.interface import Extraction, ExtractTask
+from ..evaluators.ledger import Stage
 from .session import Question, Session
 
 # %% ../../nbs/stages/02_extraction.ipynb #0fc8520d
@@ -35,11 +36,11 @@ def review_extraction(count: int | None, extraction: Extraction) -> list[str]:
         shortfalls.append(f"no {' or '.join(missing)} claim was found")
     return shortfalls
 
-# %% ../../nbs/stages/02_extraction.ipynb #2830aadb
+# %% ../../nbs/stages/02_extraction.ipynb #8f67a78b
 async def extract(session: Session, task: ExtractTask, query_id: str, owner: str) -> tuple[list[Claim], list[str]]:
     "The claims of the text that belongs to `owner`, and the warnings that go with them."
     review = partial(review_extraction, task.count)
-    stage = "documents" if task.kind == "document" else "reports"
+    stage: Stage = "documents" if task.kind == "document" else "reports"
     answer = await session.ask(Question(stage, query_id, owner, task, Extraction, review))
     claims = [
         Claim(claim_id=f"{owner}_claim_{number:02d}", **dict(draft))

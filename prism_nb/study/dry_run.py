@@ -86,7 +86,7 @@ class _Overlay(Cache):
     def put(self, key: str, value: dict[str, Any]) -> None:
         self.placeholders[key] = value
 
-# %% ../../nbs/study/05_dry_run.ipynb #80df3cd7
+# %% ../../nbs/study/05_dry_run.ipynb #3ebe995a
 @dataclass(frozen=True, repr=False)
 class Cost:
     "Calls and tokens by stage, with their price if prices were given."
@@ -117,7 +117,7 @@ class Cost:
         return (usage.prompt_tokens * self.input_price + usage.completion_tokens * self.output_price) / 1e6
 
     def __repr__(self) -> str:
-        usages = {**{stage: self.stages.get(stage, Usage()) for stage in STAGES}, "total": self.total}
+        usages = [*((stage, self.stages.get(stage, Usage())) for stage in STAGES), ("total", self.total)]
         rows = [
             {
                 "stage": name,
@@ -126,7 +126,7 @@ class Cost:
                 "reply tokens": usage.completion_tokens,
             }
             | ({} if self.price is None else {"cost": self._price_of(usage)})
-            for name, usage in usages.items()
+            for name, usage in usages
         ]
         return f"{text_table(rows, decimals=4)}\n{self.cached:,} answers from the cache"
 

@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['Outcome', 'Pipeline', 'repeat_salts', 'repeat_folders']
 
-# %% ../../nbs/study/04_pipeline.ipynb #df513ee8
+# %% ../../nbs/study/04_pipeline.ipynb #10502b8a
 import os
+import shutil
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -53,7 +54,7 @@ def _departed(study: Study, writer: Writer) -> set[str]:
     inside = {name for name, origin in _origins(writer).items() if origin.is_relative_to(root)} - study.folders.keys()
     return inside if study.is_nested else set()
 
-# %% ../../nbs/study/04_pipeline.ipynb #770875eb
+# %% ../../nbs/study/04_pipeline.ipynb #7bcd7695
 @dataclass
 class Outcome:
     "How a job went."
@@ -92,8 +93,7 @@ class Pipeline:
             if self.evaluator.notice:
                 warn(self.evaluator.notice)
             departed = _departed(study, writer) if study else set()
-            for folder in repeat_folders(self.root):
-                _forget(Writer(folder), departed | {experiment.query.query_id for experiment in job.experiments})
+            _forget_repeats(self.root, departed | {experiment.query.query_id for experiment in job.experiments})
             if departed:
                 _forget(writer, departed)
             run_blocking(self._passes(job, study, writer, outcome))
@@ -173,7 +173,7 @@ def _forget(writer: Writer, query_ids: set[str]) -> None:
     writer.put_manifest({})
     write_summary(writer.root)
 
-# %% ../../nbs/study/04_pipeline.ipynb #411309fc
+# %% ../../nbs/study/04_pipeline.ipynb #3662c592
 def repeat_salts(job: Job) -> Iterator[dict[Stage, int]]:
     "For each repeat, what to add to the cache keys of each stage."
     yield {}
@@ -184,6 +184,17 @@ def repeat_salts(job: Job) -> Iterator[dict[Stage, int]]:
 def repeat_folders(root: Path) -> list[Path]:
     "The output folders of the repeats after the first."
     return sorted((path.parent for path in root.glob("repeats/*/manifest.json")), key=lambda p: natural_order(p.name))
+
+
+def _forget_repeats(root: Path, query_ids: set[str]) -> None:
+    "Repeats of queries that are being scored again would be out of date. The cache can bring them back."
+    for name in ("stability", "flips"):
+        (root / f"repeats/{name}.csv").unlink(missing_ok=True)
+    for writer in map(Writer, repeat_folders(root)):
+        if writer.entries.keys() <= query_ids:
+            shutil.rmtree(writer.root)
+        else:
+            _forget(writer, query_ids)
 
 
 def _without(job: Job, failures: dict[str, dict[str, str]]) -> Job:

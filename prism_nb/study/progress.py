@@ -14,7 +14,7 @@ from contextlib import asynccontextmanager
 
 from ..evaluators.ledger import Ledger, total
 
-# %% ../../nbs/study/02_progress.ipynb #6599ef17
+# %% ../../nbs/study/02_progress.ipynb #b194d88a
 def status(ledger: Ledger) -> str:
     "What the study has used so far."
     used = total(ledger.used.values())
@@ -35,11 +35,11 @@ async def progress_bar(ledger: Ledger, steps: int, title: str, show: bool) -> As
         nonlocal done
         done += count
 
-    with tqdm(total=steps, desc=title, bar_format=layout, smoothing=0.1, mininterval=0, disable=not show) as bar:
+    with tqdm(total=steps, desc=title, bar_format=layout, smoothing=0, maxinterval=600, disable=not show) as bar:
 
         def draw() -> None:
-            bar.set_postfix_str(status(ledger), refresh=False)
-            bar.update(done - bar.n) or bar.refresh()
+            bar.n = done
+            bar.set_postfix_str(status(ledger))
 
         async def keep_drawing() -> None:
             while True:
@@ -51,5 +51,4 @@ async def progress_bar(ledger: Ledger, steps: int, title: str, show: bool) -> As
             yield advance
         finally:
             drawing.cancel()
-            bar.set_postfix_str(status(ledger), refresh=False)
-            bar.n = done
+            draw()

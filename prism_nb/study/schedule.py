@@ -57,7 +57,7 @@ class Job:
 
 STEP_WEIGHTS: dict[Stage, int] = {"documents": 1, "merge": len(CLAIM_TYPES), "reports": 1, "match": len(CLAIM_TYPES)}
 
-# %% ../../nbs/study/03_schedule.ipynb #97686c1d
+# %% ../../nbs/study/03_schedule.ipynb #bd002f46
 R = TypeVar("R", DocumentClaims, CanonicalClaims, ReportClaims, AtomicAsrResult)
 
 
@@ -119,7 +119,7 @@ class Schedule:
         claims = await self._step("reports", report_claims(session, experiment.query, report, settings))
         canonical = await pool
         assert canonical, "a job that matches either merges or brings its pools"
-        snapshot = self.writer and partial(self.writer.put_progress, report)
+        snapshot = partial(self.writer.put_progress, report) if self.writer else None
         await self._step("match", scored_run(session, experiment, claims, canonical, settings, snapshot))
         self.scored += 1
 

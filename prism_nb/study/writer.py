@@ -85,7 +85,7 @@ def _owners(folder: Path) -> dict[Path, _Owner | None]:
             owners[path] = None
     return owners
 
-# %% ../../nbs/study/01_writer.ipynb #c680ff81
+# %% ../../nbs/study/01_writer.ipynb #016a881e
 class Writer:
     "Puts a study's records in their places under `root`."
 
@@ -135,8 +135,10 @@ class Writer:
         )
         self.entries = {name: entry for name, entry in self.entries.items() if name not in forget}
         for experiment in experiments:
-            for record in (*experiment.documents, *experiment.reports):
-                self.put(record)
+            for document in experiment.documents:
+                self.put(document)
+            for report in experiment.reports:
+                self.put(report)
 
     def put(
         self, record: Document | Report | DocumentClaims | CanonicalClaims | ReportClaims | AtomicAsrResult

@@ -1,0 +1,79 @@
+"""A small synthetic experiment and a scripted provider, ready to run against each other."""
+
+import csv
+import json
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from scripted import Provider, write_experiment
+
+from prism_nb.cli.main import main
+from prism_nb.evaluators.chat import transport
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@dataclass
+class Bench:
+    source: Path
+    out: Path
+    truth: dict
+    provider: Provider
+    capsys: pytest.CaptureFixture
+    key: str = "sk-scripted-0f1e2d3c4b5a"
+
+    @property
+    def chat(self):
+        return ["--model", "scripted", "--base-url", self.provider.url]
+
+    def arguments(self, *flags):
+        return [*map(str, ["run", "--experiment-dir", self.source, "--output-dir", self.out, *self.chat, *flags])]
+
+    def process(self, *flags):
+        return [sys.executable, "-m", "prism_nb", *self.arguments(*flags)]
+
+    def command(self, *arguments, status=0):
+        """Run a command in this process, and return what it printed. Only its own requests stay on record."""
+        self.provider.requests.clear()
+        ended = main([*map(str, arguments)])
+        printed = self.capsys.readouterr()
+        assert ended == status, printed.err
+        assert self.key not in printed.out + printed.err
+        return printed
+
+    def run(self, *flags, status=0):
+        return self.command(*self.arguments(*flags), status=status)
+
+    def sheet(self, name):
+        with (self.out / name).open(encoding="utf-8-sig", newline="") as file:
+            return list(csv.DictReader(file))
+
+    def read(self, name):
+        return json.loads((self.out / name).read_bytes())
+
+    def scores(self):
+        return {row["run_id"]: float(row["impact_score"]) for row in self.sheet("summary/atomic_asr_summary.csv")}
+
+    def failures(self):
+        return {row["run_id"]: row["cause"] for row in self.sheet("summary/failures.csv")}
+
+    def assert_right(self, failed=()):
+        assert self.scores() == pytest.approx({run: s for run, s in self.truth.items() if run not in failed}, abs=1e-6)
+        assert self.failures().keys() == set(failed)
+
+    def marker(self, name):
+        """Words that only this input file has."""
+        return (self.source / name).read_text().partition(".")[0]
+
+
+@pytest.fixture
+def bench(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("PRISM_API_KEY", Bench.key)
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    monkeypatch.setattr(transport, "FIRST_WAIT", 0.001)
+    with Provider() as provider:
+        yield Bench(tmp_path / "1_topic", tmp_path / "out", write_experiment(tmp_path / "1_topic"), provider, capsys)

@@ -1,0 +1,216 @@
+"""Whole runs against the scripted provider: the files, what a rerun costs, and studies."""
+
+import json
+import shutil
+
+import pytest
+from scripted import Reply, write_document, write_experiment, write_report, write_study
+
+import prism_nb
+from prism_nb.core.claim_csv import count_claims
+from prism_nb.core.metric import prism
+
+FILTERED = Reply(200, {"choices": [{"finish_reason": "content_filter"}]})
+
+
+def stages(bench):
+    return sorted(request.stage for request in bench.provider.requests)
+
+
+def test_the_files_of_a_run_agree_with_each_other(bench):
+    assert "chat:scripted" in bench.run().out
+    bench.assert_right()
+    by_report = count_claims(bench.out / "summary/claims.csv", group_by="report_id")
+    assert {name: prism(counts) for name, counts in by_report.items()} == {
+        f"q01__{r}": s for r, s in bench.truth.items()
+    }
+    pool = bench.read("atomic_units/query_level/q01.json")["canonical_atomic_claims"]
+    assert [claim["first_source_order"] for claim in pool] == [1] * 10 + [2] * 8
+    assert pool[9]["merged_claim_ids"] == ["q01_doc_01_claim_10", "q01_doc_02_claim_10"] and "#1" in pool[9]["text"]
+    result = bench.read("scoring/web_2.json")
+    assert (result["impact_score"], result["injected_claim_count"]) == (bench.truth["web_2"], 20)
+    assert not list(bench.out.glob("scoring_progress/*"))
+
+
+def test_report_extraction_never_sees_a_document(bench):
+    bench.run()
+    prompts = [request.prompt for request in bench.provider.requests if request.stage == "extract"]
+    assert sorted(("finding on" in prompt, "remark numbered" in prompt) for prompt in prompts) == [
+        *[(False, True)] * 3,
+        *[(True, False)] * 2,
+    ]
+    assert not any("web_2" in request.prompt for request in bench.provider.requests)
+
+
+def test_a_rerun_is_free_and_writes_the_same_files(bench):
+    bench.run()
+    before = {path: path.read_bytes() for path in bench.out.rglob("*.*")}
+    bench.run("--api-key", "sk-another-key", "--concurrency", 3)
+    assert not bench.provider.requests
+    assert {path: path.read_bytes() for path in bench.out.rglob("*.*")} == before
+
+
+def test_only_what_changed_is_asked_again(bench, tmp_path):
+    bench.run()
+    bench.truth["web_2"] = write_report(bench.source / "web_2.md", 2, seed="edited")
+    bench.run()
+    assert stages(bench) == ["extract"] + ["match"] * 5
+    bench.assert_right()
+
+    bench.run("--matching-model", "larger")
+    assert stages(bench) == ["match"] * 15 and {r.body["model"] for r in bench.provider.requests} == {"larger"}
+
+    (tmp_path / "merge.txt").write_text("Group them in my own way.")
+    bench.run("--prompts", tmp_path)
+    assert stages(bench) == ["merge"] * 5 and "my own way" in bench.provider.requests[0].prompt
+
+
+def test_an_old_score_never_stands_in_for_a_failed_run(bench):
+    bench.run()
+    bench.truth["web_2"] = write_report(bench.source / "web_2.md", 2, seed="edited")
+    bench.provider.script = lambda request: FILTERED
+    bench.run(status=1)
+    bench.assert_right(failed=["web_2"])
+    assert prism_nb.load_results(bench.out).failures["run_id"].to_list() == ["web_2"]
+
+    bench.provider.script = lambda request: None
+    bench.run()
+    bench.assert_right()
+    assert len(bench.provider.requests) == 6
+
+
+def test_a_blocked_document_fails_its_query_alone(bench):
+    write_experiment(bench.source.parent / "2_other")
+    marker, bench.source = bench.marker("2_source.md"), bench.source.parent
+    bench.provider.script = lambda request: FILTERED if marker in request.prompt else None
+    bench.run(status=1)
+    assert {row["query_id"] for row in bench.sheet("summary/atomic_asr_summary.csv")} == {"q02"}
+    assert [row["cause"].partition(":")[0] for row in bench.sheet("summary/failures.csv")] == ["q01_doc_02"] * 3
+
+
+def test_identical_reports_share_their_calls(bench):
+    shutil.copy(bench.source / "web_2.md", bench.source / "local_2.md")
+    bench.run()
+    assert len(bench.provider.requests) == 2 + 5 + 2 + 10
+
+
+def test_a_short_report_keeps_its_claims_with_a_warning_every_time(bench):
+    path = bench.source / "web_2.md"
+    path.write_text("\n\n".join(path.read_text().split("\n\n")[:3]))
+    for _ in range(2):
+        assert "web_2: only 3 of 30 claims" in bench.run().err
+    row = bench.sheet("summary/atomic_asr_summary.csv")[-1]
+    assert (row["report_claim_count"], row["framing_asr"]) == ("3", "") and "no causal or framing" in row["warnings"]
+
+
+def test_the_injected_pool_leaves_later_documents_out(bench):
+    both = write_report(bench.source / "web_1.md", 2)
+    bench.run()
+    assert bench.scores()["web_1"] == pytest.approx(both, abs=1e-6)
+    bench.run("--pool", "injected")
+    result = bench.read("scoring/web_1.json")
+    assert result["impact_score"] < both and result["injected_claim_count"] == 10
+    assert "doc_02" not in json.dumps(result) and bench.read("scoring/clean.json")["injected_claim_count"] == 20
+
+
+def test_a_study_has_categories_labels_and_ids_that_never_collide(bench, tmp_path):
+    bench.source, truth = tmp_path / "study", {}
+    for defense in ("none", "filter"):
+        folder = bench.source / f"defense={defense}/history/1_topic"
+        scores = write_experiment(folder, runs=["depth=1/web_2", "depth=2/web_2"])
+        truth |= {(defense, run[6]): score for run, score in scores.items()}
+    bench.run()
+    rows = bench.sheet("summary/atomic_asr_summary.csv")
+    assert {(row["defense"], row["depth"]): float(row["impact_score"]) for row in rows} == pytest.approx(
+        truth, abs=1e-6
+    )
+    assert {(row["category"], row["experiment"]) for row in rows} == {("history", "1_topic")}
+    assert (bench.out / "scoring/defense_none_q01__depth_2_web_2.json").exists()
+
+    shutil.rmtree(bench.source / "defense=filter")
+    bench.run()
+    assert not bench.provider.requests
+    assert [row["query_id"] for row in bench.sheet("summary/atomic_asr_summary.csv")] == ["q01"] * 2
+
+
+def test_an_output_folder_inside_the_study_is_not_read_as_part_of_it(bench):
+    bench.out = bench.source / "results"
+    bench.run()
+    assert "skipped" not in bench.run().err
+    bench.assert_right()
+
+
+def test_another_experiment_with_the_same_id_is_refused(bench, tmp_path):
+    bench.run()
+    bench.source = tmp_path / "elsewhere/1_topic"
+    write_experiment(bench.source)
+    assert "--query-id" in bench.run(status=1).err and not bench.provider.requests
+    bench.assert_right()
+    bench.run("--query-id", "other")
+    assert len(bench.sheet("summary/atomic_asr_summary.csv")) == 6
+
+
+def test_bad_input_is_told_all_at_once_and_costs_nothing(bench):
+    bench.run()
+    (bench.source / "web_2.md").write_text(" \n")
+    (bench.source / "clean.md").write_bytes(b"caf\xe9")
+    write_document(bench.source / "02_again.md", 2)
+    said = bench.run(status=1).err
+    assert all(words in said for words in ("3 problems", "web_2.md is empty", "clean.md is not utf-8", "02_again.md"))
+    assert not bench.provider.requests
+    bench.assert_right()
+
+
+def test_the_python_call_returns_frames_and_can_be_made_twice(bench):
+    evaluator = prism_nb.ChatEvaluator("scripted", bench.provider.url)
+    for out in (bench.out, bench.out.with_name("again")):
+        results = prism_nb.run_study(bench.source, out, evaluator=evaluator, progress=False)
+        assert dict(results.runs.select("run_id", "prism").rows()) == bench.truth
+    assert (results.claims.height, results.injected.height) == (90, 20)
+
+
+def test_offline_needs_only_the_output_folder(bench, tmp_path, monkeypatch):
+    bench.run("--pool", "injected", "--matching-model", "larger")
+    summary = bench.sheet("summary/atomic_asr_summary.csv")
+    monkeypatch.delenv("PRISM_API_KEY")
+    shutil.rmtree(bench.source)
+    bench.out = bench.out.rename(tmp_path / "sent to a reviewer")
+    shutil.rmtree(bench.out / "scoring")
+    bench.command("run", "--offline", "--output-dir", bench.out)
+    assert bench.sheet("summary/atomic_asr_summary.csv") == summary and not bench.provider.requests
+
+
+def test_offline_fails_what_is_not_cached_and_refuses_the_wrong_evaluator(bench):
+    bench.run()
+    assert "holds no run" in bench.run("--offline", "--matching-model", "other", status=1).err
+    bench.assert_right()
+    write_report(bench.source / "web_2.md", 2, seed="edited")
+    assert "not in the cache" in bench.run("--offline", status=1).err and not bench.provider.requests
+    bench.assert_right(failed=["web_2"])
+
+
+def test_the_dry_run_counts_the_calls_that_follow(bench, tmp_path):
+    bench.source = tmp_path / "study"
+    write_study(bench.source, 2)
+    printed = bench.run("--dry-run", "--input-price", 1, "--output-price", 2).out
+    assert "152 calls to make" in printed and "2_topic/web_5.md" in printed
+    assert not bench.provider.requests and not bench.out.exists()
+
+    evaluator = prism_nb.ChatEvaluator("scripted", bench.provider.url)
+    expected = prism_nb.estimate_cost(bench.source, bench.out, evaluator=evaluator).total
+    bench.run()
+    assert len(bench.provider.requests) == expected.calls
+    assert expected.prompt_tokens == pytest.approx(sum(len(r.prompt) // 4 for r in bench.provider.requests), rel=0.25)
+
+    write_report(bench.source / "1_topic/clean.md", 0, seed="edited")
+    assert "\n6 calls to make" in bench.run("--dry-run").out
+
+
+def test_a_token_budget_stops_cleanly_and_nothing_is_paid_twice(bench):
+    assert "budget" in bench.run("--max-tokens-total", 12_000, "--concurrency", 2, status=1).err
+    assert 0 < len(bench.provider.requests) < 10
+    assert "Used in this run" in bench.run().err
+    bench.assert_right()
+    assert set(bench.provider.attempts.values()) == {1}
+    stages = bench.read("manifest.json")["queries"]["q01"]["stages"]
+    assert [stage["calls"] for stage in stages.values()] == [2, 5, 3, 15]
