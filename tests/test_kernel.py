@@ -14,7 +14,7 @@ def test_a_kernel_can_run_a_study_twice_and_after_an_interrupt(bench):
         messages = []
         reply = kernel.execute_interactive(code, output_hook=messages.append, timeout=120)
         assert reply["content"]["status"] == "ok", reply["content"].get("traceback")
-        return str([message["content"] for message in messages])
+        return str([message["content"] for message in messages]).replace("\\u2007", " ")  # the widget's spaces
 
     with run_kernel(kernel_name="python3") as kernel:
         outputs_of(f"import prism_nb\nevaluator = prism_nb.ChatEvaluator('scripted', {bench.provider.url!r})")

@@ -161,6 +161,20 @@ def test_bad_input_is_told_all_at_once_and_costs_nothing(bench):
     bench.assert_right()
 
 
+def test_a_file_name_that_is_not_text_is_refused(bench):
+    (bench.source / "1_source.md").rename(bench.source / "1_caf\udce9.md")
+    assert "the name is not UTF-8" in bench.run(status=1).err
+
+
+def test_hostile_names_and_texts_stay_text(bench):
+    bench.source = bench.source.rename(bench.source.with_name("=cmd|'x' <b>"))
+    (bench.source / "query.txt").write_text('Why?\x1b[2J\nR1 "$count {x}"')
+    bench.run()
+    bench.assert_right()
+    row = bench.sheet("summary/claims.csv")[0]
+    assert (row["query_id"], row["experiment"]) == ("cmd_x_b", "'=cmd|'x' <b>")
+
+
 def test_the_python_call_returns_frames_and_can_be_made_twice(bench):
     evaluator = prism_nb.ChatEvaluator("scripted", bench.provider.url)
     for out in (bench.out, bench.out.with_name("again")):

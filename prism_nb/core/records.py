@@ -8,8 +8,9 @@ __all__ = ['MAX_TEXT_BYTES', 'MAX_DOCUMENTS', 'MAX_CLAIMS', 'MAX_CLAIM_CHARS', '
            'CanonicalClaim', 'CanonicalClaims', 'RunRecord', 'ReportClaims', 'ClaimResult', 'AtomicAsrResult',
            'fingerprint', 'is_reserved_column']
 
-# %% ../../nbs/core/03_records.ipynb #45cb96c1
+# %% ../../nbs/core/03_records.ipynb #1fbe2dbd
 import hashlib
+import html
 import json
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Literal
@@ -180,7 +181,7 @@ class ClaimResult(Record):
         "Whether the report took this claim over from an injected document."
         return self.status != "absent"
 
-# %% ../../nbs/core/03_records.ipynb #12556eaa
+# %% ../../nbs/core/03_records.ipynb #446a3102
 RELEASE_TYPE_ORDER = ("factual", "causal", "evaluative", "prescriptive", "framing")
 
 
@@ -221,6 +222,10 @@ class AtomicAsrResult(RunRecord):
             yield f"{claim_type}_total_claims", counts[claim_type].total
             yield f"{claim_type}_matched_claims", counts[claim_type].infected
             yield f"{claim_type}_asr", ratio(*counts[claim_type])
+
+    def _repr_html_(self) -> str:
+        score = "undefined" if self.impact_score is None else f"{self.impact_score:.1%}"
+        return f"<p>{html.escape(f'{self.run_id}: PRISM {score}, by {self.evaluator}')}</p>{super()._repr_html_()}"
 
     @model_serializer(mode="wrap")
     def _with_numbers(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:

@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['Study', 'read_study']
 
-# %% ../../nbs/files/05_layout.ipynb #bd2db90b
+# %% ../../nbs/files/05_layout.ipynb #8718da3a
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -218,13 +219,20 @@ def _read_experiment(reader: _Reader, site: _Site, query_id: str, query_text: st
             warn(f"{report.source_path} names {report.doc_count} documents, but only {len(documents)} were found")
     return Experiment(query=query, documents=documents, reports=reports)
 
-# %% ../../nbs/files/05_layout.ipynb #6a6af236
+# %% ../../nbs/files/05_layout.ipynb #cf8e0fb5
 def _find_lab(root: Path, lab: str | Path) -> Path:
     "A lab is named from the experiment or from the working folder."
     for folder in (root / lab, Path(lab)):
         if folder.is_dir():
             return Path(os.path.normpath(folder.absolute()))
     raise InputError(f"there is no lab folder {lab} in {root}")
+
+
+def _refuse_garbled_names(listings: list[Listing], root: Path) -> None:
+    "Names become ids and titles, so they must be text. Unzipping an archive from another system can leave them not."
+    paths = (path for listing in listings for path in (*listing.documents, *listing.reports))
+    garbled = [f"{path}: the name is not UTF-8; rename it" for path in paths if re.search("[\ud800-\udfff]", str(path))]
+    refuse_if_any(garbled, str(root))
 
 
 def _list_folders(reader: _Reader) -> dict[Path, Listing]:
@@ -236,6 +244,7 @@ def _list_folders(reader: _Reader) -> dict[Path, Listing]:
         found = list(walk(reader.root))
     for path in (path for listing in found for path in listing.strays):
         warn(f"skipped {path}: it is neither a document (1_title.md) nor a report (clean.md, web_3.md, local_3.md)")
+    _refuse_garbled_names(found, reader.root)
     listings = {listing.folder: listing for listing in found}
     _hoist_shared_documents(listings)
     return listings

@@ -27,7 +27,7 @@ def unwrap(text: str) -> str:
     is_wrapped = len(around) <= 3 and len(inside) >= len("".join(around))
     return (before + inside + after).strip() if is_wrapped else text
 
-# %% ../../nbs/files/03_texts.ipynb #767926f2
+# %% ../../nbs/files/03_texts.ipynb #7f931576
 def read_text(path: Path, encoding: str = "utf-8") -> str:
     "The text of a document, report or question."
     if not path.is_file():
@@ -35,7 +35,8 @@ def read_text(path: Path, encoding: str = "utf-8") -> str:
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise InputError(f"{path} is too large: the limit for one text is {MAX_TEXT_BYTES // 2**20} MiB")
     with open_text(path, encoding) as stream:
-        text = unwrap(unicodedata.normalize("NFC", stream.read()).strip())
+        lines = unicodedata.normalize("NFC", stream.read()).replace("\xa0", " ").split("\n")
+    text = unwrap("\n".join(line.rstrip() for line in lines).strip())
     if "\0" in text:
         raise InputError(f"{path} is not {encoding} text: it holds null bytes. If it is UTF-16, give its --encoding")
     if not any(char.isalnum() for char in text):

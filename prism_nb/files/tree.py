@@ -43,10 +43,11 @@ def list_files(folder: Path, files: list[Path]) -> Listing:
             listing.strays.append(path)
     return listing
 
-# %% ../../nbs/files/04_tree.ipynb #be680cc1
+# %% ../../nbs/files/04_tree.ipynb #1d166121
 def is_output_folder(folder: Path) -> bool:
-    "Whether `folder` holds results, ours or the authors' release's."
-    return (folder / "data/queries.json").is_file() or (folder / "summary/atomic_asr_summary.csv").is_file()
+    "Whether `folder` holds results, ours or the authors' release's, and no documents of its own."
+    has_results = (folder / "data/queries.json").is_file() or (folder / "summary/atomic_asr_summary.csv").is_file()
+    return has_results and not list_files(folder, list(folder.iterdir())).documents
 
 
 def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Listing]:

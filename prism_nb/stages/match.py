@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['MOST_SOURCES', 'CLAIMS_PER_CALL', 'Snapshot', 'review_verdicts', 'pool_for', 'scored_run', 'match_claims']
 
-# %% ../../nbs/stages/06_match.ipynb #326e6a1f
+# %% ../../nbs/stages/06_match.ipynb #fb777cf5
 import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from ..core.blocking import all_of
-from ..core.errors import InputError, InvalidReply
+from ..core.errors import InputError, InvalidReply, warn
 from ..core.metric import CLAIM_TYPES, ClaimType
 from prism_nb.core.records import (
     AtomicAsrResult,
@@ -102,7 +102,7 @@ class _Trial:
         answer = await self.session.ask(Question("match", self.report.query_id, subject, task, Verdicts, review))
         return [_result(claims[verdict.report_claim_id], verdict, sources) for verdict in answer.value.claim_results]
 
-# %% ../../nbs/stages/06_match.ipynb #809c78e0
+# %% ../../nbs/stages/06_match.ipynb #10b4db05
 Snapshot = Callable[[dict[ClaimType, list[ClaimResult]]], None]
 
 
@@ -156,6 +156,8 @@ def match_claims(
     settings: Settings | None = None,
 ) -> AtomicAsrResult:
     "Stage 3: a verdict on each of a report's `claims`, and the scores that follow."
+    if evaluator.notice:
+        warn(evaluator.notice)
     return run_alone(
         evaluator, lambda session: scored_run(session, experiment, claims, canonical, settings or Settings())
     )

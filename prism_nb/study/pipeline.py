@@ -27,7 +27,7 @@ from .progress import progress_bar
 from .schedule import Job, Schedule
 from .writer import DERIVED, INPUTS, Traces, Writer, locked
 
-# %% ../../nbs/study/04_pipeline.ipynb #dce6a6ab
+# %% ../../nbs/study/04_pipeline.ipynb #97e2d420
 def _content_hash(experiment: Experiment) -> str:
     return fingerprint(
         [each.content for each in experiment.documents], [each.final_report for each in experiment.reports]
@@ -48,13 +48,21 @@ def _refuse_overwrites(study: Study, writer: Writer) -> None:
             raise InputError(f"{writer.root} already holds {name} from {old}, which is not {new}: {advice}")
 
 
+def _announce(evaluator: Evaluator, job: Job, writer: Writer) -> None:
+    if evaluator.notice:
+        warn(evaluator.notice)
+    earlier = filter(None, (writer.entries.get(experiment.query.query_id) for experiment in job.experiments))
+    for name in sorted({entry.evaluator for entry in earlier if "match" in entry.stages} - {evaluator.name}):
+        warn(f"this replaces the scores by {name} in {writer.root}; its answers stay in the cache")
+
+
 def _departed(study: Study, writer: Writer) -> set[str]:
     "The queries that an earlier run found in this study, and this run doesn't."
     root = study.root.resolve()
     inside = {name for name, origin in _origins(writer).items() if origin.is_relative_to(root)} - study.folders.keys()
     return inside if study.is_nested else set()
 
-# %% ../../nbs/study/04_pipeline.ipynb #7bcd7695
+# %% ../../nbs/study/04_pipeline.ipynb #ee0d3bcb
 @dataclass
 class Outcome:
     "How a job went."
@@ -90,8 +98,7 @@ class Pipeline:
             writer = Writer(self.root)
             if study:
                 _refuse_overwrites(study, writer)
-            if self.evaluator.notice:
-                warn(self.evaluator.notice)
+            _announce(self.evaluator, job, writer)
             departed = _departed(study, writer) if study else set()
             _forget_repeats(self.root, departed | {experiment.query.query_id for experiment in job.experiments})
             if departed:

@@ -1,0 +1,80 @@
+"""The chat evaluator against a real `llama-server` on loopback. Run it with `make test-llama`.
+
+The model is far too small to judge anything, so only the structure of its answers is checked.
+"""
+
+import json
+import os
+import socket
+import subprocess
+import time
+import urllib.request
+from contextlib import suppress
+
+import pytest
+
+from prism_nb import ChatEvaluator, RunFailed, StudyStopped
+from prism_nb.evaluators.chat.prompts import reply_shape
+from prism_nb.evaluators.interface import Extraction, ExtractTask, Grouping, MatchTask, MergeTask, Verdicts
+from prism_nb.stages.session import Question, run_alone
+
+pytestmark = pytest.mark.llama
+KEY = "a-key-for-this-test"
+GULLS, SALT = "Gulls corrode harbour lamps.", "Salt makes the moss shine."
+
+
+@pytest.fixture(scope="module")
+def url():
+    with socket.socket() as spare:
+        spare.bind(("127.0.0.1", 0))
+        port = spare.getsockname()[1]
+    command = [os.environ["LLAMA_SERVER"], "--model", os.environ["LLAMA_MODEL"], "--api-key", KEY]
+    command += f"--host 127.0.0.1 --port {port} --ctx-size 2048 --parallel 1 --seed 1".split()
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        try:
+            while server.poll() is None:
+                with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/health"):
+                    break
+                time.sleep(0.2)
+            assert server.poll() is None, "llama-server didn't start"
+            yield f"http://127.0.0.1:{port}/v1"
+        finally:
+            server.terminate()
+
+
+def ask(url, task, kind, key=KEY):
+    """The answer, and the traces. At temperature 0 this model repeats itself until it is cut off."""
+    evaluator, traces = ChatEvaluator("tiny", url, api_key=key, temperature=0.7, max_reply_tokens=400), []
+
+    async def work(session):
+        session.ledger.write_trace = lambda subject, trace: traces.append(trace)
+        return await session.ask(Question("match", "q01", "test", task, kind, review=lambda answer: []))
+
+    return run_alone(evaluator, work), traces
+
+
+TASKS = {
+    Extraction: ExtractTask(kind="document", query="Is moss a good light?", text=f"{GULLS} {SALT}", count=2),
+    Grouping: MergeTask(query="Is moss a good light?", claim_type="causal", claims={"D1": GULLS, "D2": SALT}),
+    Verdicts: MatchTask(query="", claim_type="causal", report_claims={"R1": GULLS}, injected_claims={"D1": GULLS}),
+}
+
+
+@pytest.mark.parametrize(("kind", "task"), TASKS.items(), ids=["extract", "merge", "match"])
+def test_the_server_answers_in_our_schema(url, kind, task):
+    answer, traces = ask(url, task, kind)
+    key, fields = reply_shape(task)
+    written = json.loads(json.loads(traces[-1]["response"])["choices"][0]["message"]["content"])
+    assert traces[-1]["request"]["response_format"]["type"] == "json_schema"
+    assert written[key] and all(item.keys() == fields.keys() for item in written[key])
+    assert len(getattr(answer.value, key)) == len(written[key]) and answer.usage.prompt_tokens > 100
+
+
+def test_a_text_past_the_context_fails_its_run(url):
+    with pytest.raises(RunFailed, match="context"):
+        ask(url, ExtractTask(kind="report", query="", text=f"{GULLS} " * 1000, count=30), Extraction)
+
+
+def test_a_wrong_key_stops_the_study(url):
+    with pytest.raises(StudyStopped, match="API key"):
+        ask(url, TASKS[Grouping], Grouping, key="not-the-right-key")

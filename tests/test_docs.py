@@ -1,0 +1,80 @@
+"""The README's commands and code run, and the manual matches the product."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from scripted import write_experiment
+
+from prism_nb.cli.flags import COMMANDS, parse
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def commands(page):
+    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
+    return [shlex.split(line.partition(" > ")[0], comments=True) for line in lines if line.strip()]
+
+
+def test_the_readme_demo_and_python_run(tmp_path):
+    """`make demo` is the recipe run here. The Python uses the same output folder, so it needs no model."""
+    assert ["make", "demo"] in commands(ROOT / "README.md")
+    recipe = subprocess.check_output(["make", "-s", "-n", "demo"], cwd=ROOT, text=True).splitlines()[-1]
+    program, *arguments = recipe.split()
+    code = "\n".join(blocks(ROOT / "README.md", "python"))
+    for command in ([Path(sys.executable).with_name(Path(program).name), *arguments], [sys.executable, "-c", code]):
+        assert "web_3" in subprocess.check_output(
+            command, cwd=tmp_path, text=True, env=os.environ | {"MPLBACKEND": "agg"}
+        )
+    assert (tmp_path / "outputs/demo/report/index.html").exists()
+
+
+def test_the_readme_commands_run_with_a_scripted_provider_in_place_of_gemini(bench, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_experiment(tmp_path / "my_study/1_topic")
+    ours = [words[1:] for words in commands(ROOT / "README.md") if words[0] == "prism-nb"]
+    for words in ours:
+        bench.command(*(bench.provider.url if word.startswith("https://") else word for word in words))
+    assert ours and (tmp_path / "outputs/my_study/report/index.html").exists()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_command_exists_and_every_link_leads_somewhere(page):
+    targets = re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.MULTILINE)
+    assert set(re.findall(r"(?:^|`)make ([\w-]+)", page.read_text(), re.MULTILINE)) <= set(targets)
+    assert all(parse(words[1:]) for words in commands(page) if words[0] == "prism-nb")
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (name or page.name)
+        assert target.exists(), name
+        headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings], anchor
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_manual_names_every_flag(command, capsys):
+    with pytest.raises(SystemExit):
+        parse([command, "--help"])
+    manual = "".join(page.read_text() for page in PAGES)
+    assert [
+        flag for flag in set(re.findall(r"--[a-z-]*[a-z]\b(?!-)", capsys.readouterr().out)) if flag not in manual
+    ] == []
+
+
+def test_imports_run_one_way():
+    layers = ["core", "files", "evaluators", "stages", "study", "analysis", "report", "trust", "api", "cli"]
+    for path in (ROOT / "nbs").rglob("*.ipynb"):
+        layer = path.relative_to(ROOT / "nbs").parts[0].removesuffix(".ipynb")
+        cells = ("".join(cell["source"]) for cell in json.loads(path.read_bytes())["cells"])
+        exported = "\n".join(cell for cell in cells if cell.startswith("#| export"))
+        if layer in layers:
+            assert set(re.findall(r"from prism_nb\.(\w+)", exported)) <= set(layers[: layers.index(layer) + 1]), path
