@@ -186,7 +186,7 @@ def add_note(ax: Axes, note: str, mark: str = "") -> Axes:
             _grow(ax, 0.85 * lines.count("\n") + 1.1)
     return ax
 
-# %% ../../nbs/analysis/11_drawing.ipynb #39681ab6
+# %% ../../nbs/analysis/11_drawing.ipynb #7233baf8
 _UNDATED: dict[str, dict[str, None]] = {"png": {}, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 
@@ -199,9 +199,12 @@ def figure_files(ax: Axes) -> dict[str, bytes]:
         warnings.catch_warnings(record=True) as caught,
     ):
         warnings.simplefilter("always")
+        engine = figure.get_layout_engine()
         for kind, metadata in _UNDATED.items():
             figure.savefig(stream := io.BytesIO(), format=kind, dpi=300, metadata=metadata)
             files[f".{kind}"] = stream.getvalue()
+            figure.set_layout_engine(None)  # laid out once, the three files agree
+        figure.set_layout_engine(engine)
     problems = {
         re.sub(r"^Glyph .*", "no installed font has some of its characters", str(each.message)) for each in caught
     }

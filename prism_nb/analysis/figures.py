@@ -121,7 +121,7 @@ def plot_types(results: Study, by: str = "setting", *, pooled: bool = False, ax:
     add_legend(ax, draw_rows(ax, [*metrics], series, "ASR and PRISM (%)"))
     return _explain(ax, runs, points, pooled)
 
-# %% ../../nbs/analysis/12_figures.ipynb #00bda198
+# %% ../../nbs/analysis/12_figures.ipynb #db3de888
 def plot_sensitivity(results: Study, by: str = "setting", *, pooled: bool = False, ax: Axes | None = None) -> Axes:
     "PRISM and its rank for each value of `by`, under the paper's weights and under others."
     runs = focus(runs_of(results), on=[by]).filter(~CLEAN)
@@ -154,7 +154,11 @@ def plot_attribution(results: Results, *, ax: Axes | None = None) -> Axes:
     more = f"The {MAX_ROWS} largest of {totals.height} positions. " if totals.height > MAX_ROWS else ""
     positions = sorted(totals["doc_order"].head(MAX_ROWS), key=level_order)
     series = {
-        setting or "": _along(points.filter(setting=setting) if "setting" in points else points, "doc_order", positions)
+        setting or "": _along(
+            points.filter(pl.col("setting").eq_missing(setting)) if "setting" in points else points,
+            "doc_order",
+            positions,
+        )
         for setting in runs.levels("setting")
     }
     ax, rows = ax or new_axes(), ["unknown" if position is None else f"Document {position}" for position in positions]

@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['BLANK', 'heading', 'in_percent', 'Column', 'Table']
 
-# %% ../../nbs/analysis/09_table.ipynb #44e3fe31
+# %% ../../nbs/analysis/09_table.ipynb #cf632d87
 import html
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -46,7 +47,7 @@ def in_percent(fraction: float | None) -> str:
     "0.26449 as 26.4."
     return BLANK if fraction is None else f"{100 * fraction:z.1f}".replace("-", "−")
 
-# %% ../../nbs/analysis/09_table.ipynb #fb1d0a92
+# %% ../../nbs/analysis/09_table.ipynb #d0c8f4af
 class Column(NamedTuple):
     "A column as it is printed."
 
@@ -69,7 +70,9 @@ def _columns(frame: pl.DataFrame, percent: Sequence[str]) -> list[Column]:
     for values in frame.select(name for name in frame.columns if name not in bounds):
         name, intervals = values.name, [""] * frame.height
         if name not in percent:
-            columns.append(Column(one_line(heading(name)), _plain(values), intervals, values.dtype.is_numeric()))
+            cells = _plain(values)
+            numeric = all(re.fullmatch(r"[\d./ –-]+", cell) for cell in cells)
+            columns.append(Column(one_line(heading(name)), cells, intervals, numeric))
             continue
         if f"{name}_low" in frame:
             ends = frame.select(f"{name}_low", f"{name}_high").rows()

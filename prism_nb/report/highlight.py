@@ -5,19 +5,20 @@
 # %% auto #0
 __all__ = ['plain_text', 'Mark', 'Block', 'ReportText']
 
-# %% ../../nbs/report/02_highlight.ipynb #ca0c6d8a
+# %% ../../nbs/report/02_highlight.ipynb #64795c08
 import bisect
 import html
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
+from unicodedata import normalize
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 from .locate import Locator, Place
 
-# %% ../../nbs/report/02_highlight.ipynb #59a6df39
+# %% ../../nbs/report/02_highlight.ipynb #e23b4146
 class _Reader(MarkdownIt):
     def normalizeLink(self, url: str) -> str:
         return ""  # no address is ever used, and tidying them takes a third of the time
@@ -56,7 +57,9 @@ def _pieces(token: Token) -> Iterator[_Piece]:
 
 def plain_text(markdown: str) -> str:
     "The words of `markdown`, without its markup and addresses."
-    return "".join(piece.text for token in _MARKDOWN.parseInline(markdown) for piece in _pieces(token))
+    return "".join(
+        piece.text for token in _MARKDOWN.parseInline(normalize("NFC", markdown)) for piece in _pieces(token)
+    )
 
 # %% ../../nbs/report/02_highlight.ipynb #b245767d
 class Mark(NamedTuple):
@@ -79,7 +82,7 @@ def _marked(text: str, offset: int, marks: Sequence[Mark]) -> Iterator[str]:
             if mark.place.end == stop:
                 yield f'<a class="pointer {mark.classes}" href="#claim-{mark.number}">{mark.number}</a>'
 
-# %% ../../nbs/report/02_highlight.ipynb #e73ffc1c
+# %% ../../nbs/report/02_highlight.ipynb #51bad20a
 class Block(NamedTuple):
     "A paragraph, list or table as HTML, and the positions (from 0) of the claims that start in it."
 
@@ -92,7 +95,7 @@ class ReportText:
 
     def __init__(self, markdown: str) -> None:
         self._blocks: list[list[_Piece]] = []
-        for token in _MARKDOWN.parse(markdown):
+        for token in _MARKDOWN.parse(normalize("NFC", markdown)):
             if token.level == 0 and token.nesting >= 0:
                 self._blocks.append([])
             self._blocks[-1].extend(_pieces(token))
@@ -102,8 +105,7 @@ class ReportText:
 
     def find(self, claim: str, quote: str = "") -> Place | None:
         "Where the report makes `claim`, if it can be found."
-        place = self._locator.find(claim, quote)
-        return place if place and place.exact else self._locator.find(plain_text(claim), plain_text(quote))
+        return self._locator.find(plain_text(claim), plain_text(quote))
 
     def blocks(self, marks: Sequence[Mark]) -> list[Block]:
         "The report with `marks` drawn. Where they overlap, the last is on top."

@@ -5,29 +5,31 @@
 # %% auto #0
 __all__ = ['Place', 'Locator']
 
-# %% ../../nbs/report/01_locate.ipynb #be83860a
+# %% ../../nbs/report/01_locate.ipynb #01e47169
 import bisect
 import math
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, chain, pairwise
 from typing import NamedTuple
 
-# %% ../../nbs/report/01_locate.ipynb #0d9b342d
+# %% ../../nbs/report/01_locate.ipynb #ed2f5603
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(
-    rf"\[\^?\d[\d,\s–-]{{0,40}}\]|([{_UNSPACED}]|[^\W_{_UNSPACED}][^\W_{_UNSPACED}]*(?:[\u0300-\u036f]+[^\W_]*)*)"
-)
+_WORD = re.compile(rf"([^\W_{_UNSPACED}]+|[{_UNSPACED}])")
+_CITATION = re.compile(r"\[\^?\d[\d,\s–-]{0,40}\]")
 _SENTENCE_END = re.compile(r"[.!?][\"'”’)]*\s|[。！？\n]")
 
 
-def _words(text: str) -> tuple[list[str], list[tuple[int, int]]]:
-    found = [each for each in _WORD.finditer(text) if each[1]]
-    return [unicodedata.normalize("NFKC", each[1]).casefold() for each in found], [each.span() for each in found]
+def _words(text: str) -> tuple[list[str], list[int], list[int]]:
+    "The words of `text`, where each starts and where each ends."
+    parts = _WORD.split(_CITATION.sub(lambda found: " " * len(found[0]), text))  # gap, word, gap, ..., gap
+    edges = [*accumulate(map(len, parts))]
+    words = unicodedata.normalize("NFKC", "\n".join(parts[1::2])).casefold().splitlines()
+    return words, edges[:-1:2], edges[1::2]
 
-# %% ../../nbs/report/01_locate.ipynb #449fb3ed
+# %% ../../nbs/report/01_locate.ipynb #7396f242
 class Place(NamedTuple):
     "A span of the text. It is `exact` if it has the very words that were sought."
 
@@ -41,39 +43,36 @@ class Locator:
 
     def __init__(self, text: str) -> None:
         self._text = text
-        self._words, self._spans = _words(text)
-        self._line = f" {' '.join(self._words)} "
-        self._offsets = [0, *accumulate(len(word) + 1 for word in self._words)]
+        self._words, self._starts, self._ends = _words(text)
+        self._lines = "\n".join(["", *self._words, ""])
 
     def find(self, claim: str, quote: str = "") -> Place | None:
         "Where the text makes `claim`. `quote` is the passage that the evaluator gave for it."
         quoted, claimed = _words(quote)[0], _words(claim)[0]
-        return self._exact(quoted) or self._exact(claimed) or self._closest(quoted) or self._closest(claimed)
+        return self._exact(quoted) or self._exact(claimed) or self._closest({*quoted}) or self._closest({*claimed})
+
+    def _place(self, first: int, stop: int, exact: bool) -> Place:
+        end = self._ends[stop - 1]
+        return Place(self._starts[first], end + self._text.startswith("%", end), exact)
 
     def _exact(self, words: list[str]) -> Place | None:
-        if not words or (offset := self._line.find(f" {' '.join(words)} ")) < 0:
+        if not words or (offset := self._lines.find("\n".join(["", *words, ""]))) < 0:
             return None
-        first = bisect.bisect_left(self._offsets, offset)
-        end = self._spans[first + len(words) - 1][1]
-        return Place(self._spans[first][0], end + self._text.startswith("%", end), exact=True)
+        first = self._lines.count("\n", 0, offset)
+        return self._place(first, first + len(words), exact=True)
 
     @cached_property
-    def _sentences(self) -> tuple[dict[int, Place], dict[str, set[int]]]:
-        "Each sentence's place, and the sentences that each word is in."
-        ends = [found.end() for found in _SENTENCE_END.finditer(self._text)]
-        places: dict[int, Place] = {}
-        having = defaultdict(set)
-        for word, (start, end) in zip(self._words, self._spans, strict=True):
-            number = bisect.bisect_right(ends, start)
-            places[number] = Place(places[number].start if number in places else start, end, exact=False)
-            having[word].add(number)
-        return places, dict(having)
+    def _sentences(self) -> dict[tuple[int, int], set[str]]:
+        "The words of each sentence, by the numbers of its first word and of the one after its last."
+        breaks = {bisect.bisect_left(self._starts, found.end()) for found in _SENTENCE_END.finditer(self._text)}
+        return {span: set(self._words[slice(*span)]) for span in pairwise(sorted({0, *breaks, len(self._words)}))}
 
-    def _closest(self, words: list[str]) -> Place | None:
-        places, having = self._sentences
-        rarity = {word: math.log(1 + len(places) / max(1, len(having.get(word, ())))) for word in words}
-        shared: Counter[int] = Counter()
-        for word, weight in rarity.items():
-            shared.update(dict.fromkeys(having.get(word, ()), round(100 * weight)))
-        best = max(shared, key=lambda number: (shared[number], -number), default=None)
-        return places[best] if best is not None and shared[best] >= 50 * sum(rarity.values()) else None
+    def _closest(self, words: set[str]) -> Place | None:
+        shared = {span: common for span, own in self._sentences.items() if (common := words & own)} if words else {}
+        if not shared:
+            return None
+        sentences_with = Counter(chain.from_iterable(shared.values()))
+        rarity = {word: math.log(1 + len(self._sentences) / max(1, sentences_with[word])) for word in words}
+        weights = {span: math.fsum(map(rarity.__getitem__, common)) for span, common in shared.items()}
+        best = max(weights, key=weights.__getitem__)
+        return self._place(*best, exact=False) if weights[best] >= math.fsum(rarity.values()) / 2 else None
