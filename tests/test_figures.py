@@ -92,3 +92,9 @@ def test_too_many_series_are_refused(tmp_path):
     results = results_of(tmp_path, *(run("a", "F", method=name) for name in "abcdefghi"))
     with pytest.raises(Unsupported, match="too many"):
         plot_types(results, "method", ax=new_axes(Figure()))
+
+
+@pytest.mark.parametrize("plot", [plot_scores, plot_types, plot_sensitivity])
+def test_a_missing_label_is_named(tmp_path, plot):
+    with pytest.raises(Unsupported, match="no run has a model= label"):
+        plot(results_of(tmp_path, run("a", "F")), "model")

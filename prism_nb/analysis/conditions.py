@@ -36,7 +36,7 @@ def level_order(value: object) -> tuple[bool, bool, bool, float, str]:
     number, name = as_number(value), str(value).casefold()
     return value is not None, name not in BASELINES, number is None, number or 0, f"{name}\0{value}"
 
-# %% ../../nbs/analysis/04_conditions.ipynb #9804a430
+# %% ../../nbs/analysis/04_conditions.ipynb #b47cdba5
 CLEAN = pl.col("setting").eq_missing("clean")
 
 
@@ -55,11 +55,16 @@ class Runs:
         "The runs that meet every predicate."
         return replace(self, frame=self.frame.filter(*predicates))
 
+    def require(self, *columns: str) -> None:
+        "Refuse a column by which runs can't be grouped."
+        for column in columns:
+            if column not in (*self.conditions, "category", "experiment", "query_id", "source", "lab"):
+                others = f" (the labels are {', '.join(self.labels)})" if self.labels else ""
+                raise Unsupported(f"no run has a {column}= label{others}")
+
     def levels(self, column: str) -> list[Any]:
         "The values that `column` takes, in order."
-        if column not in (*self.conditions, "category", "experiment", "query_id", "source", "lab"):
-            others = f" (the labels are {', '.join(self.labels)})" if self.labels else ""
-            raise Unsupported(f"no run has a {column}= label{others}")
+        self.require(column)
         return sorted(self.frame[column].unique(), key=level_order)
 
     def varying(self, besides: Collection[str] = ()) -> list[str]:
@@ -130,7 +135,7 @@ def clean_runs_for(poisoned: Runs, runs: Runs, held: Mapping[str, object]) -> Ru
         runs, frame=closest.with_columns(pl.lit(v, closest[name].dtype).alias(name) for name, v in held.items())
     )
 
-# %% ../../nbs/analysis/04_conditions.ipynb #749633cf
+# %% ../../nbs/analysis/04_conditions.ipynb #99da02e0
 def focus(runs: Runs, on: Sequence[str], free: Sequence[str] = ()) -> Runs:
     "The poisoned runs that differ only in `on` and `free`, with the clean runs that go with them."
 
@@ -146,6 +151,7 @@ def focus(runs: Runs, on: Sequence[str], free: Sequence[str] = ()) -> Runs:
             key.get("setting") == "web",
         )
 
+    runs.require(*on)
     poisoned = runs.filter(~CLEAN)
     if poisoned.frame["prism"].is_null().all():
         raise Unsupported("no poisoned run has a score")

@@ -57,7 +57,7 @@ def by_query(runs: Runs, weights: Floats, pooled: bool = False) -> dict[str | No
 
     return {query: sums([*conditions.values()]) for query, conditions in cells.items()}
 
-# %% ../../nbs/analysis/05_scores.ipynb #9fa7e860
+# %% ../../nbs/analysis/05_scores.ipynb #4b4a7a37
 Columns = str | Sequence[str]
 
 
@@ -66,8 +66,7 @@ def group_columns(runs: Runs, by: Columns = (), over: Columns = ()) -> list[str]
     by, over = ([names] if isinstance(names, str) else list(dict.fromkeys(names)) for names in (by, over))
     if runs.frame.is_empty():
         raise Unsupported("there are no runs")
-    for name in [*by, *over]:
-        runs.levels(name)
+    runs.require(*by, *over)
     if "evaluator" in over:
         raise InputError("scores from different evaluators can't be averaged: compare them with `differences`")
     columns = [*by, *runs.varying(besides=[*by, *over])]
