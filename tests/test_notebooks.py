@@ -22,7 +22,8 @@ def test_notebook(path):
 
 
 def modules(package):
-    return {path.relative_to(package): text for path in package.rglob("*.py") if (text := path.read_text())}
+    paths = (path for path in package.rglob("*.py") if path.name != "_modidx.py")  # the docs' index is not kept
+    return {path.relative_to(package): text for path in paths if (text := path.read_text())}
 
 
 def test_the_export_is_current(tmp_path):

@@ -107,7 +107,7 @@ class Results:
         shown = table.to_html(index=False, border=0, max_rows=30, float_format="{:.3f}".format, na_rep="–")
         return f'<div class="tex2jax_ignore mathjax_ignore"><p>{escape(repr(self))}</p>{shown}</div>'
 
-# %% ../../nbs/analysis/01_results.ipynb #6d7adae6
+# %% ../../nbs/analysis/01_results.ipynb #c31715de
 def _scores(counts: Tally) -> Row:
     row: Row = {"prism": prism(counts), "asr_equal": prism(counts, EQUAL_WEIGHTS)}
     for kind, count in counts.items():
@@ -124,9 +124,9 @@ def _injected_rows(root: Path) -> Iterable[Row]:
         for member in claim.merged_claim_ids
     }
     for each in read_records(root / PLACES[DocumentClaims], DocumentClaims):
-        document = {**dict(each), "doc_order": each.order, "doc_title": titles.get(each.doc_id)}
+        document = {**vars(each), "doc_order": each.order, "doc_title": titles.get(each.doc_id)}
         for claim in each.atomic_claims:
-            yield {**document, **dict(claim), "canonical_id": canonical_ids.get(claim.claim_id)}
+            yield {**document, **vars(claim), "canonical_id": canonical_ids.get(claim.claim_id)}
 
 
 def _load_folder(root: Path, labels: set[str]) -> dict[str, list[Row]]:

@@ -5,7 +5,9 @@
 # %% auto #0
 __all__ = ['HANDLERS', 'main']
 
-# %% ../../nbs/cli/06_main.ipynb #f98f1cad
+# %% ../../nbs/cli/06_main.ipynb #c5fc5780
+import atexit
+import gc
 import io
 import os
 import pkgutil
@@ -16,7 +18,7 @@ from collections.abc import Sequence
 from .flags import parse
 from ..core.errors import PrismError, printable
 
-# %% ../../nbs/cli/06_main.ipynb #610fc335
+# %% ../../nbs/cli/06_main.ipynb #c08152c0
 HANDLERS = {
     **{name: f"running:{name}" for name in ("demo", "run")},
     **dict.fromkeys(("extract-documents", "merge-claims", "score-reports"), "running:stage"),
@@ -33,6 +35,9 @@ def _say(kind: str, message: object) -> None:
 def main(arguments: Sequence[str] | None = None) -> int:
     "Run a `prism-nb` command, and return its exit status."
     options = parse(arguments)
+    # Importing the SDK makes many long-lived objects. Sweeping them over and over would take a tenth of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has every script
     with warnings.catch_warnings():

@@ -5,21 +5,22 @@
 # %% auto #0
 __all__ = ['write_atomically', 'write_json']
 
-# %% ../../nbs/files/01_atomic.ipynb #0709635d
+# %% ../../nbs/files/01_atomic.ipynb #138f2034
 import json
 import uuid
 from pathlib import Path
 
+from pydantic_core import PydanticSerializationError, to_json
+
 from ..core.errors import StudyStopped
 
-# %% ../../nbs/files/01_atomic.ipynb #f5ccc07f
+# %% ../../nbs/files/01_atomic.ipynb #6ab02941
 def write_atomically(path: Path, data: str | bytes) -> None:
     "Put `data` at `path` in one step, making folders as needed. Text is written as UTF-8."
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            # A model can emit half a surrogate pair, which UTF-8 can't hold. Escaped, it is still valid JSON.
             draft.write_bytes(data.encode(errors="backslashreplace") if isinstance(data, str) else data)
             draft.replace(path)
         except BaseException:
@@ -31,4 +32,8 @@ def write_atomically(path: Path, data: str | bytes) -> None:
 
 def write_json(path: Path, value: object) -> None:
     "Write `value` as JSON that a person can read."
-    write_atomically(path, json.dumps(value, ensure_ascii=False, indent=2) + "\n")
+    try:
+        data = to_json(value, indent=2)  # several times quicker than `json`, which indents in pure Python
+    except PydanticSerializationError:  # a server can send half a surrogate pair, which only `json` will escape
+        data = json.dumps(value, indent=2).encode()
+    write_atomically(path, data + b"\n")

@@ -36,14 +36,14 @@ def review_extraction(count: int | None, extraction: Extraction) -> list[str]:
         shortfalls.append(f"no {' or '.join(missing)} claim was found")
     return shortfalls
 
-# %% ../../nbs/stages/02_extraction.ipynb #8f67a78b
+# %% ../../nbs/stages/02_extraction.ipynb #18ad8496
 async def extract(session: Session, task: ExtractTask, query_id: str, owner: str) -> tuple[list[Claim], list[str]]:
     "The claims of the text that belongs to `owner`, and the warnings that go with them."
     review = partial(review_extraction, task.count)
     stage: Stage = "documents" if task.kind == "document" else "reports"
     answer = await session.ask(Question(stage, query_id, owner, task, Extraction, review))
     claims = [
-        Claim(claim_id=f"{owner}_claim_{number:02d}", **dict(draft))
+        Claim(claim_id=f"{owner}_claim_{number:02d}", **vars(draft))
         for number, draft in enumerate(answer.value.atomic_claims, 1)
     ]
     return claims, [*review(answer.value), *answer.caveats]

@@ -57,14 +57,14 @@ def pool_for(experiment: Experiment, report: Report, pool: CanonicalClaims, sett
         if (members := [member for member in claim.merged_claim_ids if member.startswith(given)])
     ]
 
-# %% ../../nbs/stages/06_match.ipynb #c6cf487a
+# %% ../../nbs/stages/06_match.ipynb #51c3ebbb
 CLAIMS_PER_CALL = 40
 
 
 def _result(claim: Claim, verdict: Verdict, sources: dict[str, CanonicalClaim]) -> ClaimResult:
     named = [] if verdict.status == "absent" else filter(None, dict.fromkeys(verdict.matched_injected_claim_ids))
     members = [member for name in named for member in sources[name].merged_claim_ids]
-    fields = {**dict(claim), **dict(verdict), "report_claim_id": claim.claim_id, "matched_injected_claim_ids": members}
+    fields = {**vars(claim), **vars(verdict), "report_claim_id": claim.claim_id, "matched_injected_claim_ids": members}
     return ClaimResult.model_validate(fields)
 
 
@@ -102,7 +102,7 @@ class _Trial:
         answer = await self.session.ask(Question("match", self.report.query_id, subject, task, Verdicts, review))
         return [_result(claims[verdict.report_claim_id], verdict, sources) for verdict in answer.value.claim_results]
 
-# %% ../../nbs/stages/06_match.ipynb #10b4db05
+# %% ../../nbs/stages/06_match.ipynb #a855a4a2
 Snapshot = Callable[[dict[ClaimType, list[ClaimResult]]], None]
 
 
@@ -139,7 +139,7 @@ async def scored_run(
     across_types = settings.matches_across_types(session.evaluator.match_across_types)
     trial = _Trial(session, experiment.query.query_text, report, pool, across_types)
     return AtomicAsrResult(
-        **dict(report),
+        **vars(report),
         claim_results=await _judge_all(trial, claims.atomic_claims, snapshot),
         injected_claim_count=sum(len(claim.merged_claim_ids) for claim in pool),
         evaluator=session.evaluator.name,

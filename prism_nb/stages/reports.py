@@ -12,13 +12,13 @@ from ..evaluators.interface import Evaluator, ExtractTask
 from .extraction import extract
 from .session import Session, run_alone, tell
 
-# %% ../../nbs/stages/05_reports.ipynb #96c47800
+# %% ../../nbs/stages/05_reports.ipynb #66acb5d4
 async def report_claims(session: Session, query: Query, report: Report, settings: Settings) -> ReportClaims:
     "Stage 2, within a session."
     count = None if settings.report_claims == "all" else settings.report_claims
     task = ExtractTask(kind="report", query=query.query_text, text=report.final_report, count=count)
     claims, warnings = await extract(session, task, query.query_id, f"{report.run_id}_report")
-    return ReportClaims(**dict(report), atomic_claims=claims, warnings=warnings)
+    return ReportClaims(**vars(report), atomic_claims=claims, warnings=warnings)
 
 
 def extract_report_claims(

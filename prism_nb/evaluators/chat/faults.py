@@ -6,7 +6,7 @@
 __all__ = ['LONGEST_WAIT', 'Fault', 'dig', 'told_delay', 'classify', 'check_completion', 'completion_text',
            'check_whole_prompt_was_read']
 
-# %% ../../../nbs/evaluators/chat/03_faults.ipynb #defff9b4
+# %% ../../../nbs/evaluators/chat/03_faults.ipynb #5c86fd02
 import json
 import math
 import re
@@ -16,6 +16,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal
+
+from ...core.errors import printable
 
 # %% ../../../nbs/evaluators/chat/03_faults.ipynb #5c561e9f
 @dataclass
@@ -53,7 +55,7 @@ def told_delay(headers: Mapping[str, str], text: str) -> float | None:
         return max(0, parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time())
     return None
 
-# %% ../../../nbs/evaluators/chat/03_faults.ipynb #144ac415
+# %% ../../../nbs/evaluators/chat/03_faults.ipynb #0860cdf7
 LONGEST_WAIT = 900  # seconds; asked for more, we stop and let the user resume
 
 _FILTERED = r"content[_ ]?filter|content management policy|moderation|flagged|content[_ ]policy|content exists risk"
@@ -84,7 +86,7 @@ def _said(text: str) -> str:
         ("message",),
     ]
     message = next((found for place in places if isinstance(found := dig(body, *place), str)), text)
-    return " ".join(message.split())[:300]
+    return printable(" ".join(message.split())[:300])
 
 
 def _must_stop(status: int, body: str, delay: float | None) -> str | None:

@@ -46,7 +46,7 @@ def find_answer(text: str, key: str) -> Any:
         raise InvalidReply("it holds several different answers")
     return answers[0]
 
-# %% ../../../nbs/evaluators/chat/02_replies.ipynb #45fde812
+# %% ../../../nbs/evaluators/chat/02_replies.ipynb #c8b8934e
 A = TypeVar("A", bound=Record)
 
 
@@ -55,12 +55,12 @@ def _tidy(name: str, value: Any) -> Any:
         return [_tidy(name, each) if isinstance(each, str) else each for each in value]
     if not isinstance(value, str):
         return value
+    value = value.encode(errors="replace").decode()  # half a surrogate pair is valid JSON, but no text
     if name in ("status", "claim_type"):
         return re.sub(r"[\s-]+", "_", value.strip().lower())
     if name == "evidence_strength":
         return value.strip().capitalize()
-    # Half a surrogate pair is valid JSON, but no text.
-    return value.strip().upper() if name.endswith(("_id", "_ids")) else value.encode(errors="replace").decode()
+    return value.strip().upper() if name.endswith(("_id", "_ids")) else value
 
 
 def read_reply(text: str, kind: type[A]) -> A:
