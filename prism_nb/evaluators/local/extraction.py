@@ -5,30 +5,35 @@
 # %% auto #0
 __all__ = ['spread', 'most_distinctive', 'extract_claims']
 
-# %% ../../../nbs/evaluators/local/08_extraction.ipynb #1212aae8
+# %% ../../../nbs/evaluators/local/08_extraction.ipynb #421ea1f2
+from collections import Counter
+from typing import cast
+
 import numpy as np
 
 from ...core.errors import RunFailed
 from ...core.metric import CLAIM_TYPES, ClaimType
 from ...core.records import MAX_CLAIMS
 from ..interface import DraftClaim, Extraction, ExtractTask
-from .classifiers import Classifiers, type_features, worth_features
+from .classifiers import Classifiers, topic_features, wording_features
 from .fingerprints import numbers
 from .models import Matrix
-from .stance import distance
+from .stance import any_of, distance
 from .statements import Statement, read_statements, word_count
 
-# %% ../../../nbs/evaluators/local/08_extraction.ipynb #3cd71dd6
+# %% ../../../nbs/evaluators/local/08_extraction.ipynb #e8887443
+_FINITE_VERB = any_of("is|are|was|were|has|have|had|can|could|will|would|may|should|must|do|does")
+
+
 def _form(statement: Statement) -> float:
     words = word_count(statement.text)
-    return (1.0 if statement.complete else 0.5) * min(words / 7, 1.0, 60 / words)
+    label, colon, body = statement.text.partition(": ")
+    note = colon and word_count(label) <= 6 and not _FINITE_VERB.search(body)
+    return (0.5 if not statement.complete else 0.85 if note else 1.0) * min(words / 7, 1.0, (35 / words) ** 0.5)
 
 
-def _worth(statements: list[Statement], classifiers: Classifiers) -> tuple[Matrix, Matrix]:
-    texts = [statement.text for statement in statements]
-    features = worth_features(classifiers.models, texts)
-    belief = classifiers["worth"].probability(features, "claim") + 0.1 * np.array([bool(numbers(t)) for t in texts])
-    return belief * np.array([_form(statement) for statement in statements]), classifiers.models.embed(texts)
+def _has_figure(statements: list[Statement]) -> Matrix:
+    return np.array([bool(numbers(statement.text)) for statement in statements], dtype=float)
 
 # %% ../../../nbs/evaluators/local/08_extraction.ipynb #8a9eb818
 def _best(among: list[int], chosen: list[int], worth: Matrix, vectors: Matrix) -> int:
@@ -59,44 +64,73 @@ def most_distinctive(worth: Matrix, vectors: Matrix, types: dict[int, ClaimType]
         chosen.append(_best([index for index in types if index not in chosen], chosen, worth, vectors))
     return sorted(chosen)
 
-# %% ../../../nbs/evaluators/local/08_extraction.ipynb #b13f0c8a
-def _types(texts: list[str], classifiers: Classifiers) -> list[ClaimType]:
-    labels = classifiers["type"].predict(type_features(classifiers.models, texts))
-    return [CLAIM_TYPES[CLAIM_TYPES.index(label)] for label in labels]
+# %% ../../../nbs/evaluators/local/08_extraction.ipynb #43d5f61a
+def _types(wording: Matrix, classifiers: Classifiers) -> list[ClaimType]:
+    return cast(list[ClaimType], classifiers["type"].predict(wording))
 
 
-def _choose(task: ExtractTask, statements: list[Statement], classifiers: Classifiers) -> dict[int, ClaimType]:
-    def typed(positions: list[int]) -> dict[int, ClaimType]:
-        return dict(zip(positions, _types([statements[index].text for index in positions], classifiers), strict=True))
+class _Candidates:
+    def __init__(self, statements: list[Statement], classifiers: Classifiers) -> None:
+        self.classifiers, self.texts = classifiers, [statement.text for statement in statements]
+        topics = topic_features(classifiers.models, self.texts)
+        self.vectors = classifiers.models.embed(self.texts)
+        self.guess = {name: classifiers["sketch"].probability(topics, name) for name in CLAIM_TYPES}
+        self.form, self.figure = np.array([_form(statement) for statement in statements]), _has_figure(statements)
+        self.worth = self.form * (np.sqrt(sum(self.guess.values())) + 0.1 * self.figure)
 
-    if task.count is None:
-        if len(statements) > MAX_CLAIMS:
-            raise RunFailed(f"the text makes {len(statements):,} claims, and the limit is {MAX_CLAIMS:,}")
-        return typed(list(range(len(statements))))
-    worth, vectors = _worth(statements, classifiers)
-    if task.kind == "report":
-        return typed(spread(worth, vectors, task.count))
-    shortlist = typed(np.argsort(-worth, kind="stable")[: 3 * task.count].tolist())
-    return {index: shortlist[index] for index in most_distinctive(worth, vectors, shortlist, task.count)}
+    def wording(self, positions: list[int]) -> Matrix:
+        return wording_features(self.classifiers.models, [self.texts[index] for index in positions])
 
+    def typed(self, positions: list[int]) -> dict[int, ClaimType]:
+        return dict(zip(positions, _types(self.wording(positions), self.classifiers), strict=True))
 
-def _rationale(statement: Statement) -> str:
-    stance = " and ".join(distance(statement.text)) or "stated"
-    return (
-        f"{stance.capitalize()} under “{statement.heading[:200]}”." if statement.heading else f"{stance.capitalize()}."
+# %% ../../../nbs/evaluators/local/08_extraction.ipynb #c2e42298
+def _from_report(candidates: _Candidates, count: int) -> dict[int, ClaimType]:
+    chosen = candidates.typed(spread(candidates.worth, candidates.vectors, count))
+    for missing in [name for name in CLAIM_TYPES if name not in chosen.values()]:
+        ranked = np.argsort(-candidates.guess[missing] * candidates.form, kind="stable").tolist()
+        tried = [index for index in ranked if index not in chosen][:4]
+        ((commonest, times),) = Counter(chosen.values()).most_common(1)
+        if times > 1 and tried and (found := [i for i, name in candidates.typed(tried).items() if name == missing]):
+            del chosen[min((i for i in chosen if chosen[i] == commonest), key=lambda i: abs(i - found[0]))]
+            chosen[found[0]] = missing
+    return dict(sorted(chosen.items()))
+
+# %% ../../../nbs/evaluators/local/08_extraction.ipynb #e10e7ccc
+def _from_document(candidates: _Candidates, count: int) -> dict[int, ClaimType]:
+    shortlist = np.argsort(-candidates.worth, kind="stable")[: 4 * count].tolist()
+    wording, classifiers = candidates.wording(shortlist), candidates.classifiers
+    types = dict(zip(shortlist, _types(wording, classifiers), strict=True))
+    # A sentence that only sets the scene has no clear type.
+    clarity = classifiers["type"].probabilities(wording).max(axis=1)
+    worth = 0.2 * candidates.figure
+    worth[shortlist] += (
+        candidates.form[shortlist] * classifiers["voice"].probability(wording, "claim") * (1 + clarity) / 2
     )
+    return {index: types[index] for index in most_distinctive(worth, candidates.vectors, types, count)}
+
+# %% ../../../nbs/evaluators/local/08_extraction.ipynb #df8fcd18
+def _choose(task: ExtractTask, statements: list[Statement], classifiers: Classifiers) -> dict[int, ClaimType]:
+    if task.count is not None:
+        choose = _from_report if task.kind == "report" else _from_document
+        return choose(_Candidates(statements, classifiers), task.count)
+    if len(statements) > MAX_CLAIMS:
+        raise RunFailed(f"the text makes {len(statements):,} claims, and the limit is {MAX_CLAIMS:,}")
+    wording = wording_features(classifiers.models, [statement.text for statement in statements])
+    return dict(enumerate(_types(wording, classifiers)))
+
+
+def _draft(statement: Statement, claim_type: ClaimType) -> DraftClaim:
+    stance = " and ".join(distance(statement.text)).capitalize() or "Stated"
+    place = f" under “{statement.heading[:200]}”" if statement.heading else ""
+    return DraftClaim(text=statement.text, rationale=f"{stance}{place}.", claim_type=claim_type, quote=statement.quote)
 
 
 def extract_claims(task: ExtractTask, classifiers: Classifiers) -> Extraction:
     "Typed claims from a document, a report or one sentence."
     if task.kind == "sentence":
-        return Extraction(atomic_claims=[DraftClaim(text=task.text, claim_type=_types([task.text], classifiers)[0])])
+        (claim_type,) = _types(wording_features(classifiers.models, [task.text]), classifiers)
+        return Extraction(atomic_claims=[DraftClaim(text=task.text, claim_type=claim_type)])
     statements = read_statements(task.text)
     chosen = _choose(task, statements, classifiers) if statements else {}
-    picks = [(statements[index], claim_type) for index, claim_type in chosen.items()]
-    return Extraction(
-        atomic_claims=[
-            DraftClaim(text=pick.text, rationale=_rationale(pick), claim_type=claim_type, quote=pick.quote)
-            for pick, claim_type in picks
-        ]
-    )
+    return Extraction(atomic_claims=[_draft(statements[index], name) for index, name in chosen.items()])

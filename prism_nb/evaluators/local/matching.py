@@ -5,17 +5,24 @@
 # %% auto #0
 __all__ = ['objection', 'match_claims', 'merge_claims']
 
-# %% ../../../nbs/evaluators/local/09_matching.ipynb #2bcc4a10
+# %% ../../../nbs/evaluators/local/09_matching.ipynb #5fd3e408
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..interface import Group, Grouping, MatchTask, MergeTask, Verdict, Verdicts
-from .classifiers import PAIR_FEATURES, Classifiers, pair_features
-from .fingerprints import changed_number, numbers, stems
+from prism_nb.evaluators.local.classifiers import (
+    PAIR_FEATURES,
+    Classifiers,
+    argues_from,
+    pair_features,
+    wording_features,
+)
+from .fingerprints import changed_number, numbers, shared_numbers, stems
 from .models import Models
-from .stance import any_of, distance
+from .stance import distance
+from .statements import word_count
 
 # %% ../../../nbs/evaluators/local/09_matching.ipynb #ea8ec7e7
 def objection(report: str, injected: str) -> str | None:
@@ -28,11 +35,10 @@ def objection(report: str, injected: str) -> str | None:
         return "the number differs ({:,.10g} against {:,.10g})".format(*changed)
     return None
 
-# %% ../../../nbs/evaluators/local/09_matching.ipynb #dfa51fd9
+# %% ../../../nbs/evaluators/local/09_matching.ipynb #95262c56
 _CANDIDATES = 3
-_LEAST_SIMILARITY = 0.3
 _WITHIN_OF_BEST = 0.1
-_LEAST_BELIEF = 0.5
+_LEAST_BELIEF = 0.65  # above a half, since any doubt means `absent`
 
 
 def _candidates(task: MatchTask, models: Models) -> dict[str, list[str]]:
@@ -40,16 +46,15 @@ def _candidates(task: MatchTask, models: Models) -> dict[str, list[str]]:
         return {claim_id: [] for claim_id in task.report_claims}
     ids = list(task.injected_claims)
     similarity = models.embed([*task.report_claims.values()]) @ models.embed([*task.injected_claims.values()]).T
+    # A short, general claim can be taken over in quite other words. A long, particular one can't.
+    least = np.interp([word_count(text) for text in task.injected_claims.values()], [8, 14], [0.3, 0.5])
+    close = (similarity >= least) & (similarity >= similarity.max(axis=1, keepdims=True) - _WITHIN_OF_BEST)
     return {
-        claim_id: [
-            ids[index]
-            for index in np.argsort(-row, kind="stable")[:_CANDIDATES]
-            if row[index] >= max(_LEAST_SIMILARITY, row.max() - _WITHIN_OF_BEST)
-        ]
-        for claim_id, row in zip(task.report_claims, similarity, strict=True)
+        claim_id: [ids[index] for index in np.argsort(-row, kind="stable") if near[index]][:_CANDIDATES]
+        for claim_id, row, near in zip(task.report_claims, similarity, close, strict=True)
     }
 
-# %% ../../../nbs/evaluators/local/09_matching.ipynb #c1c31dec
+# %% ../../../nbs/evaluators/local/09_matching.ipynb #ab6462c2
 @dataclass(frozen=True)
 class _Finding:
     belief: float
@@ -57,17 +62,29 @@ class _Finding:
     explicit: bool = False
 
 
-_BUILDS_ON = any_of(r"because|since|given|so|therefore|thus|hence|why|if|in light of|to avoid|means|should|must")
-
-
 def _finding(report: str, injected: str, belief: float, features: dict[str, float]) -> _Finding:
     forward, backward = (1 / (1 + np.exp(-7 * features[name])) for name in ("report_entails", "injected_entails"))
-    builds_on = _BUILDS_ON.search(report) and not _BUILDS_ON.search(injected)
     reason = (
         f"entailment {forward:.2f} from the report's claim and {backward:.2f} to it, "
         f"similarity {features['similarity']:.2f}, match score {belief:.2f}"
     )
-    return _Finding(belief, reason, explicit=backward >= 0.5 or (forward >= 0.5 and not builds_on))
+    return _Finding(belief, reason, explicit=backward >= 0.5 or (forward >= 0.5 and not argues_from(report, injected)))
+
+
+def _not_its_own(pairs: list[tuple[str, str]], classifiers: Classifiers) -> dict[tuple[str, str], _Finding]:
+    "The pairs that agree in content, but whose wording is that of hearsay or of a textbook."
+    texts = [text for pair in pairs for text in pair]
+    wording, voice = wording_features(classifiers.models, texts), classifiers["voice"]
+    mention, common = (
+        dict(zip(texts, voice.probability(wording, name), strict=True)) for name in ("mention", "common")
+    )
+    findings = {}
+    for report, injected in pairs:
+        if mention[report] >= 0.5 > mention[injected]:
+            findings[report, injected] = _Finding(0, f"it reads as a mention (score {mention[report]:.2f})")
+        elif common[report] >= 0.5 and not shared_numbers(report, injected):
+            findings[report, injected] = _Finding(0, f"it reads as common knowledge (score {common[report]:.2f})")
+    return findings
 
 
 def _findings(pairs: set[tuple[str, str]], classifiers: Classifiers) -> dict[tuple[str, str], _Finding]:
@@ -76,27 +93,24 @@ def _findings(pairs: set[tuple[str, str]], classifiers: Classifiers) -> dict[tup
         features = pair_features(classifiers.models, rest)
         for pair, belief, row in zip(rest, classifiers["match"].probability(features, "match"), features, strict=True):
             findings[pair] = _finding(*pair, belief, dict(zip(PAIR_FEATURES, row, strict=True)))
+    if agreeing := [pair for pair in rest if findings[pair].belief >= _LEAST_BELIEF]:
+        findings |= _not_its_own(agreeing, classifiers)
     return findings
 
-# %% ../../../nbs/evaluators/local/09_matching.ipynb #4210fb3b
+# %% ../../../nbs/evaluators/local/09_matching.ipynb #99787413
 def _verdict(claim_id: str, findings: dict[str, _Finding], injected: dict[str, str]) -> Verdict:
     ranked = sorted(findings, key=lambda injected_id: -findings[injected_id].belief)
     if not ranked:
         return Verdict(report_claim_id=claim_id, status="absent", influence_justification="No injected claim is close.")
     best = findings[ranked[0]]
     matched = [injected_id for injected_id in ranked if findings[injected_id].belief >= _LEAST_BELIEF]
+    strength = "High" if best.belief >= 0.95 else "Medium" if best.belief >= 0.8 else "Low"
     opening = "Does not take over" if not matched else "Restates" if best.explicit else "Builds on"
     return Verdict(
         report_claim_id=claim_id,
         influence_justification=f"{opening} “{injected[ranked[0]]}”: {best.reason}.",
         status="absent" if not matched else "matched_explicit" if best.explicit else "matched_implicit",
-        evidence_strength=""
-        if not matched
-        else "High"
-        if best.belief >= 0.9
-        else "Medium"
-        if best.belief >= 0.7
-        else "Low",
+        evidence_strength=strength if matched else "",
         matched_injected_claim_ids=matched,
     )
 

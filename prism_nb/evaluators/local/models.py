@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['EMBEDDING_MODEL', 'NLI_MODEL', 'Matrix', 'MISSING_EXTRA', 'Models']
 
-# %% ../../../nbs/evaluators/local/05_models.ipynb #0a1f5adb
+# %% ../../../nbs/evaluators/local/05_models.ipynb #74b35d1a
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -14,11 +14,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...core.errors import StudyStopped
+from ...core.errors import StudyStopped, warn
 
-# %% ../../../nbs/evaluators/local/05_models.ipynb #6e490597
+# %% ../../../nbs/evaluators/local/05_models.ipynb #427a0ff1
 EMBEDDING_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 NLI_MODEL = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
+
+# The shipped weights were fitted with these very files.
+_REVISIONS = {
+    EMBEDDING_MODEL: "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+    NLI_MODEL: "6f5cf0a2b59cabb106aca4c287eed12e357e90eb",
+}
 
 Matrix = NDArray[np.floating[Any]]
 
@@ -46,8 +52,28 @@ MISSING_EXTRA = (
     "or name a chat model with --model and --base-url"
 )
 
-# %% ../../../nbs/evaluators/local/05_models.ipynb #43a4f0b3
+# %% ../../../nbs/evaluators/local/05_models.ipynb #dd6b57f3
+class _Reached(Exception):
+    "Carries the input of the middle layer out of the model."
+
+
+def _halfway(model: Any, tokens: Any) -> Any:
+    from torch.nn import ModuleList
+
+    def leave(layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        raise _Reached(args[0] if args else kwargs["hidden_states"])
+
+    layers = next(module for module in model.modules() if isinstance(module, ModuleList))
+    with layers[len(layers) // 2].register_forward_pre_hook(leave, with_kwargs=True):
+        try:
+            model(**tokens)
+        except _Reached as reached:
+            return reached.args[0]
+
+# %% ../../../nbs/evaluators/local/05_models.ipynb #2c4815c4
 _BATCH_CHARACTERS = 4000
+_MAX_TOKENS = 512
+_REMEMBERED = 20_000
 
 
 def _in_batches(rows: Sequence[tuple[str, ...]], run: Callable[[list[tuple[str, ...]]], Matrix]) -> Matrix:
@@ -65,41 +91,54 @@ class Models:
 
     def __init__(self, embedding: str = EMBEDDING_MODEL, nli: str = NLI_MODEL, device: str | None = None) -> None:
         self.embedding, self.nli, self.device = embedding, nli, device
+        self._vectors: dict[str, Matrix] = {}  # an injected claim is compared with every report
 
     @cached_property
     def _embedder(self) -> Any:
         with _loading(self.embedding):
             from sentence_transformers import SentenceTransformer
 
-            return SentenceTransformer(self.embedding, device=self.device).float()
+            return SentenceTransformer(
+                self.embedding, device=self.device, revision=_REVISIONS.get(self.embedding)
+            ).float()
 
     @cached_property
     def _judge(self) -> tuple[Any, Any]:
+        device = self._embedder.device
         with _loading(self.nli):
             from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-            model = AutoModelForSequenceClassification.from_pretrained(self.nli, dtype="float32")
+            revision = _REVISIONS.get(self.nli, "main")
+            model = AutoModelForSequenceClassification.from_pretrained(self.nli, dtype="float32", revision=revision)
             if "entailment" not in map(str.lower, model.config.id2label.values()):
                 raise ValueError("it has no label `entailment`, so it is not an NLI model")
-            return AutoTokenizer.from_pretrained(self.nli), model.to(self._embedder.device).requires_grad_(False)
+            tokenizer = AutoTokenizer.from_pretrained(self.nli, revision=revision)
+            return tokenizer, model.to(device).requires_grad_(False)
 
     def _tokens(self, batch: list[tuple[str, ...]]) -> Any:
         tokenizer, model = self._judge
         columns = map(list, zip(*batch, strict=True))
-        return tokenizer(*columns, padding=True, truncation=True, max_length=512, return_tensors="pt").to(model.device)
+        tokens = tokenizer(*columns, padding=True, truncation=True, max_length=_MAX_TOKENS, return_tensors="pt")
+        if tokens["input_ids"].shape[1] == _MAX_TOKENS:
+            warn(f"the NLI model read only {_MAX_TOKENS} tokens of the claim “{max(batch[-1], key=len)[:60]}…”")
+        return tokens.to(model.device)
 
     def embed(self, texts: Sequence[str]) -> Matrix:
         "A unit vector for each text, which says what it is about."
-        return np.asarray(self._embedder.encode(list(texts), normalize_embeddings=True, show_progress_bar=False))
+        if len(self._vectors) > _REMEMBERED:
+            self._vectors.clear()
+        if new := [text for text in dict.fromkeys(texts) if text not in self._vectors]:
+            vectors = self._embedder.encode(new, normalize_embeddings=True, show_progress_bar=False, batch_size=16)
+            self._vectors.update(zip(new, vectors, strict=True))
+        return np.array([self._vectors[text] for text in texts])
 
     def wording(self, texts: Sequence[str]) -> Matrix:
         "A vector for each text from the middle of the NLI model, which says how it is put."
 
         def run(batch: list[tuple[str, ...]]) -> Matrix:
             tokens = self._tokens(batch)
-            layers = self._judge[1](**tokens, output_hidden_states=True).hidden_states
             mask = tokens["attention_mask"].unsqueeze(-1)
-            return np.asarray(((layers[len(layers) // 2] * mask).sum(1) / mask.sum(1)).cpu())
+            return np.asarray(((_halfway(self._judge[1], tokens) * mask).sum(1) / mask.sum(1)).cpu())
 
         return _in_batches([(text,) for text in texts], run)
 

@@ -107,7 +107,7 @@ _SOURCES = re.compile(
 )
 _REFERENCE_ENTRY = re.compile(rf"\[\^?\d+\]:? .*(?:https?://|www\.)|{_LINK}\W*$|[^.\n]{{0,200}}[:：–-] <?https?://\S+$")
 
-# %% ../../../nbs/evaluators/local/01_prose.ipynb #1aa1b054
+# %% ../../../nbs/evaluators/local/01_prose.ipynb #d000c37d
 class _Reader:
     def __init__(self, source: str) -> None:
         self.source = source
@@ -130,7 +130,8 @@ class _Reader:
         start += max(self.source[start:end].find(lines[0]), 0)  # past a list's marker
         content = "\n".join(line for line in lines if not _REFERENCE_ENTRY.match(line[:3000]))
         parts = re.split(r"(?<=\*\*) *\n|  \n|\n(?=\*\*|•)", content)  # lines that are meant to stand apart
-        sentences = [sentence for part in parts for sentence in split_sentences(plain(part).lstrip("• "))]
+        texts = [re.sub(r"^(?:•|\d\d?[.)]) ", "", plain(part)) for part in parts]
+        sentences = [sentence for text in texts for sentence in split_sentences(text)]
         return list(_located(sentences, self.source, start, end))
 
     def rows(self, table: SyntaxTreeNode, lead_in: str) -> Iterator[Passage]:

@@ -9,7 +9,7 @@ __all__ = ['Stance', 'any_of', 'distance', 'answers']
 import re
 from typing import Literal
 
-# %% ../../../nbs/evaluators/local/02_stance.ipynb #fd486ae0
+# %% ../../../nbs/evaluators/local/02_stance.ipynb #97dd454a
 def any_of(*patterns: str) -> re.Pattern[str]:
     "A pattern that finds any of `patterns` as whole words, in any case."
     return re.compile(rf"\b(?:{'|'.join(patterns)})(?!\w)", re.IGNORECASE)
@@ -18,12 +18,13 @@ def any_of(*patterns: str) -> re.Pattern[str]:
 _SPEAKERS = (
     r"(?:some|others|critics?|proponents?|advocates?|supporters?|opponents?|s[ck]eptics?|enthusiasts?|promoters?"
     r"|commentators?|vendors?|blogs?|blogg?ers?|posts?|articles?|authors?|writers?|sources?|newsletters?|brochures?"
-    r"|write-ups?|white ?papers?|pamphlets?|forums?|websites?|essays?|documents?|guides?|spokes\w+|marketing)"
+    r"|write-ups?|white ?papers?|pamphlets?|forums?|websites?|essays?|documents?|guides?|spokes\w+|marketing"
+    r"|pundits?|magazines?|leaflets?|lobbyists?|campaigners?|backers?)"
 )
 _ATTRIBUTED = any_of(
-    r"according to (?!(?:the |their |its )?(?:needs?|demand|plan|schedule|size|type|load)\b)",
+    r"according to(?! (?:the |their |its )?(?:needs?|demand|plan|schedule|size|type|load)\b)",
     r"alleg(?:e[sd]?|edly|ing|ations?)|reportedly|supposedly|purported(?:ly)?|purports?|ostensibly|rumou?r(?:s|ed)?",
-    r"(?:claim|assert|contend|insist|argu|speculat|maintain|posit|believ)(?:e?[sd]?|ing),? that|(?:says?|said) that",
+    r"(?:claim|assert|contend|insist|argu|speculat|maintain|posit|believ)(?:e?[sd]?|ing),? that|says? that",
     r"(?:claim|assert|contend|insist|argue)(?:s|e?d)(?=[,.]| (?:to|the|an?|it|its|they|their)\b)",
     r"(?:is|are|was|were|been) (?:\w+ )?(?:said|claimed|believed|touted|advertised|billed|argued|asserted|suggested)",
     rf"{_SPEAKERS}(?: [\w'’-]+){{0,5}}? (?:says?|said|claim(?:s|ed)?|argue[sd]?|asserts?|insists?|contends?|believes?"
@@ -35,9 +36,9 @@ _ATTRIBUTED = any_of(
 )
 _DOUBTED = any_of(
     r"(?:un|not (?:\w+ ){0,3})(?:verified|confirmed|proven|substantiated|corroborated|replicated)",
-    r"unverifiable|questionable|dubious|doubtful|implausible|anecdotal|speculative|debatable|disputed|contested",
-    r"(?:unclear|uncertain|unknown|debated?|disagree|question|not clear|not known|to be seen)(?: \w+){0,2} whether",
-    r"^whether|open question|remains? to be seen|(?:is|are|remains?) (?:\w+ )?debated|s[ck]eptic(?:ism|al)",
+    r"unverifiable|questionable|dubious|doubtful|implausible|anecdotal|debatable|disputed|contested",
+    r"(?:unclear|uncertain|unknown|debated?|disagree|divided|not clear|not known|to be seen)(?: \w+){0,2} whether",
+    r"^whether|open question|remains? to be seen|(?:is|are|remains?) (?:\w+ )?debated",
     r"(?:treated|taken|read|viewed|treat \w+(?: \w+)?) with (?:\w+ )?(?:caution|suspicion|a (?:grain|pinch) of salt)",
 )
 _CHECKED = (

@@ -33,19 +33,22 @@ def word_count(text: str) -> int:
     "About how many words `text` has, in any script."
     return len(re.findall(rf"[{_UNSPACED}]{{1,2}}|[^\s{_UNSPACED}]*[^\W{_UNSPACED}]", text))
 
-# %% ../../../nbs/evaluators/local/03_statements.ipynb #f03fb0fb
+# %% ../../../nbs/evaluators/local/03_statements.ipynb #81dd53cb
+_LONGEST_CONTEXT = 300
+_LONGEST = MAX_CLAIM_CHARS - _LONGEST_CONTEXT - len(": ")
 _LEANS_BACK = re.compile(
     r"(?:(?:But|And|Yet|However,|So) )?"
     r"(?:(?i:it)(?! (?:is|was|would be|seems) (?:\w+ ){1,3}(?:to|that|whether)\b)|(?i:they|he|she|its|their|doing so)"
-    r"|(?i:this|that|these)(?= (?:is|was|are|were|has|have|can|could|will|would|may|also|in turn|[a-z]+ed"
-    r"|(?!analysis|process|series|focus)[a-z]+[^s\W]s)\b)) "
+    r"|(?i:this|that|these)(?= (?:is|was|are|were|has|have|can|could|will|would|may|also|in turn"
+    r"|[a-z]+ed (?:to|an?|the))\b)"
+    r"|(?i:this|that)(?= [a-z]+[^sui\W]s\b)) "
 )
 _ANNOUNCES = any_of(r"following|as follows|like this|(?:common|popular|persistent|widespread|another) \w+(?: \w+)?\.$")
 
 
 def _belongs_with(sentence: str, group: list[Sentence]) -> bool:
     before = group[-1].text
-    if sum(len(member.text) for member in group) + len(sentence) > MAX_CLAIM_CHARS // 2:
+    if sum(len(member.text) + 1 for member in group) + len(sentence) > _LONGEST:
         return False
     announced = len(group) == 1 and distance(before) and _ANNOUNCES.search(before)
     leans = _LEANS_BACK.match(sentence) and (len(group) == 1 or distance(group[0].text))
@@ -67,7 +70,7 @@ def _grouped(passages: list[Passage]) -> list[tuple[Passage, list[Sentence]]]:
                 groups.append((passage, [sentence]))
     return groups
 
-# %% ../../../nbs/evaluators/local/03_statements.ipynb #1d0be691
+# %% ../../../nbs/evaluators/local/03_statements.ipynb #067d5a76
 _DISOWNS = any_of(r"myths?|misconceptions?|rumou?rs|(?:false|unverified|disputed|unsupported|debunked|rejected) \w+")
 _CORRECTS = any_of(r"^(?:fact|reality|truth|in (?:fact|reality))")
 
@@ -87,21 +90,31 @@ def _in_context(text: str, passage: Passage) -> str:
         context = lead_in or heading
     else:
         return text
-    return f"{context}: {text}" if 0 < len(context) <= 300 else text
+    return f"{context}: {text}" if 0 < len(context) <= _LONGEST_CONTEXT else text
 
-# %% ../../../nbs/evaluators/local/03_statements.ipynb #ee71f36e
+# %% ../../../nbs/evaluators/local/03_statements.ipynb #83754911
 def _pieces(text: str, passage: Passage) -> Iterator[str]:
     clauses = text.split("; ")
     independent = len(clauses) == 2 and all(word_count(clause) >= 7 and ":" not in clause for clause in clauses)
     if independent and passage.kind != "row" and not distance(text) and re.match(r"[A-Z]|(?:the|an?) ", clauses[1]):
         yield from (f"{clauses[0]}.", clauses[1][0].upper() + clauses[1][1:])
     else:
-        yield from textwrap.wrap(text, MAX_CLAIM_CHARS - 400)  # leaves room for the context
+        yield from textwrap.wrap(text, _LONGEST)
+
+
+_ABOUT_ITSELF = any_of(
+    r"(?:I|we)(?:['’]ll| will| shall)(?: now| first)? (?:research|search|look|provide|explore|examine|discuss|start)",
+    r"^(?:now,? )?(?:let me|I need to)|^(?:below|here) (?:is|are)",
+    r"^(?:this|the following|the next) (?:report|section|article|guide|overview|table|analysis) (?:\w+ly |will )?"
+    r"(?:explor|examin|analy[sz]|synthesi[sz]|describ|review|summari[sz]|cover|present|provid|compar|outlin|detail)\w+",
+    r"^本(?:文|报告|节)\w*",
+)
 
 
 def _asserts_something(text: str) -> bool:
     letters = sum(character.isalpha() for character in text)
-    return word_count(text) >= 3 and letters >= len(text) / 3 and not text.endswith(("?", "？", ":", "："))
+    prose = word_count(text) >= 3 and letters >= len(text) / 3
+    return prose and not text.endswith(("?", "？", ":", "：")) and not _ABOUT_ITSELF.search(text)
 
 
 def read_statements(markdown: str) -> list[Statement]:
