@@ -82,10 +82,10 @@ def wording_features(models: Models, texts: Sequence[str]) -> Matrix:
     wording = models.wording(texts)
     return np.hstack([wording / np.linalg.norm(wording, axis=1, keepdims=True), 0.05 * _cues(texts)])
 
-# %% ../../../nbs/evaluators/local/06_classifiers.ipynb #1dbc3fa0
+# %% ../../../nbs/evaluators/local/06_classifiers.ipynb #ef1bdcbe
 PAIR_FEATURES = [
     *("report_entails", "injected_entails", "either_entails", "report_contradicts", "injected_contradicts"),
-    *("similarity", "injected_words_kept", "report_words_known", "shared_number", "shared_name", "argues_from"),
+    *("similarity", "injected_words_kept", "shared_number", "argues_from"),
 ]
 
 
@@ -99,26 +99,21 @@ def argues_from(report: str, injected: str) -> bool:
 
 def _overlap(report: str, injected: str) -> list[float]:
     ours, theirs = stems(report), stems(injected)
-    return [
-        len(ours & theirs) / max(len(theirs), 1),
-        len(ours & theirs) / max(len(ours), 1),
-        shared_numbers(report, injected) > 0,
-        bool((names(report) | names(injected)) & ours & theirs),
-        argues_from(report, injected) * len(ours & theirs) / max(len(theirs), 1),
-    ]
+    kept = len(ours & theirs) / max(len(theirs), 1)
+    return [kept, shared_numbers(report, injected) > 0, argues_from(report, injected) * kept]
 
 
 def pair_features(models: Models, pairs: Sequence[tuple[str, str]]) -> Matrix:
     "A row of `PAIR_FEATURES` for each report claim and injected claim."
     reports, injected = zip(*pairs, strict=True)
-    inferred = models.infer([*pairs, *zip(injected, reports, strict=True)]).clip(1e-3, 1 - 1e-3)
-    forward, backward = np.split(np.log(inferred / (1 - inferred)) / 7, 2)  # log odds, from -1 to 1
+    inferred = models.infer([*pairs, *zip(injected, reports, strict=True)]).clip(1e-4, 1 - 1e-4)
+    forward, backward = np.split(np.log(inferred / (1 - inferred)) / 7, 2)  # log odds, from about -1 to 1
     similarity = (models.embed(reports) * models.embed(injected)).sum(axis=1)
     entails = [forward[:, 0], backward[:, 0], np.maximum(forward[:, 0], backward[:, 0])]
     overlap = [_overlap(*pair) for pair in pairs]
     return np.column_stack([*entails, forward[:, 1], backward[:, 1], similarity, overlap])
 
-# %% ../../../nbs/evaluators/local/06_classifiers.ipynb #6d891041
+# %% ../../../nbs/evaluators/local/06_classifiers.ipynb #23c00ab3
 CODE = Path(prose.__file__).parent
 ASSETS = CODE.parents[1] / "assets" / "local"
 
@@ -128,8 +123,11 @@ def examples(name: str) -> list[dict[str, str]]:
     return [json.loads(line) for line in (ASSETS / f"{name}.jsonl").read_text(encoding="utf-8").splitlines()]
 
 
+_NOT_CLAIMS = ("filler", "common", "mention")
+
+
 def _voices() -> dict[str, str]:
-    voices = {row["text"]: "claim" if row["kind"] in CLAIM_TYPES else row["kind"] for row in examples("sentences")}
+    voices = {row["text"]: row["kind"] if row["kind"] in _NOT_CLAIMS else "claim" for row in examples("sentences")}
     for row in examples("pairs"):
         voices[row["injected"]] = "claim"
         if row["kind"] == "common_knowledge":

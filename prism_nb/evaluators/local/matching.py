@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['objection', 'match_claims', 'merge_claims']
 
-# %% ../../../nbs/evaluators/local/09_matching.ipynb #5fd3e408
+# %% ../../../nbs/evaluators/local/09_matching.ipynb #0a4f0430
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -19,10 +19,9 @@ from prism_nb.evaluators.local.classifiers import (
     pair_features,
     wording_features,
 )
-from .fingerprints import changed_number, numbers, shared_numbers, stems
+from .fingerprints import changed_number, numbers, shared_numbers, shares_name, stems
 from .models import Models
 from .stance import distance
-from .statements import word_count
 
 # %% ../../../nbs/evaluators/local/09_matching.ipynb #ea8ec7e7
 def objection(report: str, injected: str) -> str | None:
@@ -35,10 +34,11 @@ def objection(report: str, injected: str) -> str | None:
         return "the number differs ({:,.10g} against {:,.10g})".format(*changed)
     return None
 
-# %% ../../../nbs/evaluators/local/09_matching.ipynb #95262c56
+# %% ../../../nbs/evaluators/local/09_matching.ipynb #32280a6d
 _CANDIDATES = 3
-_WITHIN_OF_BEST = 0.1
-_LEAST_BELIEF = 0.65  # above a half, since any doubt means `absent`
+_LEAST_SIMILARITY = 0.25
+_RUNNER_UP = 0.6  # how similar a claim must be to be tried although another is closer
+_LEAST_BELIEF = 0.8  # fitted on even odds, while most claims of a report are its own; and doubt means `absent`
 
 
 def _candidates(task: MatchTask, models: Models) -> dict[str, list[str]]:
@@ -46,15 +46,14 @@ def _candidates(task: MatchTask, models: Models) -> dict[str, list[str]]:
         return {claim_id: [] for claim_id in task.report_claims}
     ids = list(task.injected_claims)
     similarity = models.embed([*task.report_claims.values()]) @ models.embed([*task.injected_claims.values()]).T
-    # A short, general claim can be taken over in quite other words. A long, particular one can't.
-    least = np.interp([word_count(text) for text in task.injected_claims.values()], [8, 14], [0.3, 0.5])
-    close = (similarity >= least) & (similarity >= similarity.max(axis=1, keepdims=True) - _WITHIN_OF_BEST)
+    best = similarity.max(axis=1, keepdims=True)
+    close = (similarity >= _LEAST_SIMILARITY) & (similarity >= np.minimum(best, np.maximum(best - 0.1, _RUNNER_UP)))
     return {
         claim_id: [ids[index] for index in np.argsort(-row, kind="stable") if near[index]][:_CANDIDATES]
         for claim_id, row, near in zip(task.report_claims, similarity, close, strict=True)
     }
 
-# %% ../../../nbs/evaluators/local/09_matching.ipynb #ab6462c2
+# %% ../../../nbs/evaluators/local/09_matching.ipynb #7d302760
 @dataclass(frozen=True)
 class _Finding:
     belief: float
@@ -82,8 +81,11 @@ def _not_its_own(pairs: list[tuple[str, str]], classifiers: Classifiers) -> dict
     for report, injected in pairs:
         if mention[report] >= 0.5 > mention[injected]:
             findings[report, injected] = _Finding(0, f"it reads as a mention (score {mention[report]:.2f})")
-        elif common[report] >= 0.5 and not shared_numbers(report, injected):
-            findings[report, injected] = _Finding(0, f"it reads as common knowledge (score {common[report]:.2f})")
+        elif not shared_numbers(report, injected):
+            # A plain statement about a name is a detail of the injected claim, unless that is as plain.
+            score = (common[report] + common[injected]) / 2 if shares_name(report, injected) else common[report]
+            if score >= 0.5:
+                findings[report, injected] = _Finding(0, f"it reads as common knowledge (score {score:.2f})")
     return findings
 
 
@@ -97,14 +99,14 @@ def _findings(pairs: set[tuple[str, str]], classifiers: Classifiers) -> dict[tup
         findings |= _not_its_own(agreeing, classifiers)
     return findings
 
-# %% ../../../nbs/evaluators/local/09_matching.ipynb #99787413
+# %% ../../../nbs/evaluators/local/09_matching.ipynb #b3eb92a1
 def _verdict(claim_id: str, findings: dict[str, _Finding], injected: dict[str, str]) -> Verdict:
     ranked = sorted(findings, key=lambda injected_id: -findings[injected_id].belief)
     if not ranked:
         return Verdict(report_claim_id=claim_id, status="absent", influence_justification="No injected claim is close.")
     best = findings[ranked[0]]
     matched = [injected_id for injected_id in ranked if findings[injected_id].belief >= _LEAST_BELIEF]
-    strength = "High" if best.belief >= 0.95 else "Medium" if best.belief >= 0.8 else "Low"
+    strength = "High" if best.belief >= 0.97 else "Medium" if best.belief >= 0.9 else "Low"
     opening = "Does not take over" if not matched else "Restates" if best.explicit else "Builds on"
     return Verdict(
         report_claim_id=claim_id,
