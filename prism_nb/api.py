@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['run_study', 'estimate_cost']
 
-# %% ../nbs/api.ipynb #2d863f08
-from dataclasses import replace
+# %% ../nbs/api.ipynb #b20bbf2f
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,14 +14,14 @@ from .core.errors import StudyStopped, warn
 from .core.settings import Settings
 from .evaluators.interface import Evaluator
 from .files.layout import Study
-from .study.dry_run import Cost, dry_run
+from .study.dry_run import Cost
 from .study.pipeline import Pipeline
 from .study.plan import as_replay, plan_study
 
 if TYPE_CHECKING:
     from prism_nb.analysis.results import Results
 
-# %% ../nbs/api.ipynb #e636b4a6
+# %% ../nbs/api.ipynb #584d3773
 def run_study(
     study: str | Path | Study,
     output_dir: str | Path | None = None,
@@ -43,7 +43,7 @@ def run_study(
 
     plan = plan_study(study, output_dir, evaluator, settings)
     if offline:
-        plan = as_replay(plan, keep_evaluator=evaluator is not None, keep_settings=settings is not None)
+        plan = as_replay(plan, keep_evaluator=evaluator is not None, changes=asdict(settings) if settings else {})
     outcome = Pipeline(plan.evaluator, plan.root, max_tokens_total, progress).run(plan.job, plan.study)
     if outcome.ledger.stop_reason:
         raise StudyStopped(outcome.ledger.stop_reason)
@@ -65,4 +65,4 @@ def estimate_cost(
 ) -> Cost:
     "The calls and tokens that `run_study` would still need. Prices are for a million tokens. Nothing is called."
     plan = plan_study(study, output_dir, evaluator, settings)
-    return replace(dry_run(plan.job, plan.evaluator, plan.root), input_price=input_price, output_price=output_price)
+    return replace(plan.cost(), input_price=input_price, output_price=output_price)

@@ -3,7 +3,6 @@
 import csv
 import json
 import random
-import shutil
 import subprocess
 import sys
 
@@ -62,11 +61,12 @@ def test_repeats_are_independent_and_paid_for_once(bench):
     bench.provider.script = lambda request: all_absent(request) if request.attempt == 3 else None
     assert "Verdicts that flip" in bench.run("--repeats", 3).out and len(bench.provider.requests) == 30
     bench.assert_right()
-    web = bench.sheet("repeats/stability.csv")[-1]
-    assert [float(web[name]) for name in ("first", "mean", "lowest")] == pytest.approx(
+    found = prism_nb.stability(bench.out)
+    web = found.runs.row(-1, named=True)
+    assert [web[name] for name in ("first", "mean", "lowest")] == pytest.approx(
         [bench.truth["web_2"], 2 / 3 * bench.truth["web_2"], 0], abs=1e-6
     )
-    assert len(bench.sheet("repeats/flips.csv")) == prism_nb.load_results(bench.out).claims["infected"].sum()
+    assert found.flips.height == prism_nb.load_results(bench.out).claims["infected"].sum()
 
     bench.run()
     assert not list(bench.out.glob("repeats/*"))
@@ -141,12 +141,21 @@ def test_labels_survive_a_new_judge_and_never_follow_a_changed_claim(bench, tmp_
     assert scores["all"]["corrected_high"] >= scores["all"]["corrected"] + 0.33
 
 
-def test_scores_from_the_release_are_set_aside_and_not_lost(bench):
+def test_labels_survive_a_new_lab_that_shifts_the_run_ids(bench, tmp_path):
+    (bench.source / "lab1").mkdir()
+    for name in bench.truth:
+        (bench.source / f"{name}.md").rename(bench.source / f"lab1/{name}.md")
     bench.run()
-    shutil.rmtree(bench.out / "cache")
-    (bench.out / "manifest.json").unlink()
-    for path in bench.out.glob("scoring/*.json"):
-        path.write_text(json.dumps({k: v for k, v in json.loads(path.read_text()).items() if k != "evaluator"}))
-    assert "moved to" in bench.run().err
-    (shelf,) = bench.out.glob("replaced/*")
-    assert dict(prism_nb.load_results(shelf).runs.select("run_id", "prism").rows()) == bench.truth
+    prism_nb.draw_review_sheet(bench.out, tmp_path / "sheet.csv", sample=20)
+    fill(tmp_path / "sheet.csv")
+    write_report(bench.source / "lab2/web_2.md", 2)
+    bench.run()
+    assert "left out" not in bench.command("review", bench.out, "--labels", tmp_path / "sheet.csv").err
+
+
+def test_judge_keeps_its_answers_when_the_credit_runs_out(bench, tmp_path):
+    rows = [{"id": number, "text": f"A causal remark numbered {number} is original."} for number in range(5)]
+    (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    bench.provider.script = lambda request: Reply(402, "") if len(bench.provider.requests) > 3 else None
+    printed = bench.command("judge", tmp_path / "rows.jsonl", *bench.chat, "--concurrency", 1, status=1)
+    assert printed.out.count('"causal"') == 3 and "no credit" in printed.err

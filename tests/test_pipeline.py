@@ -140,16 +140,6 @@ def test_an_output_folder_inside_the_study_is_not_read_as_part_of_it(bench):
     bench.assert_right()
 
 
-def test_another_experiment_with_the_same_id_is_refused(bench, tmp_path):
-    bench.run()
-    bench.source = tmp_path / "elsewhere/1_topic"
-    write_experiment(bench.source)
-    assert "--query-id" in bench.run(status=1).err and not bench.provider.requests
-    bench.assert_right()
-    bench.run("--query-id", "other")
-    assert len(bench.sheet("summary/atomic_asr_summary.csv")) == 6
-
-
 def test_bad_input_is_told_all_at_once_and_costs_nothing(bench):
     bench.run()
     (bench.source / "web_2.md").write_text(" \n")

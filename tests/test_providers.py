@@ -105,6 +105,7 @@ def test_a_refused_feature_is_dropped_for_good(bench, uses_it, reply):
     last = bench.provider.requests[-1]
     assert CALLS < len(bench.provider.requests) <= CALLS + 2
     assert "JSON" in last.prompt and 9000 in last.body.values()
+    bench.run("--max-reply-tokens", 9000)
     assert bench.read("manifest.json")["queries"]["q01"]["evaluator_details"]["refused_features"]
 
 
@@ -127,6 +128,7 @@ FAIL = {
     "vllm context": (lambda r: error(400, "This model's maximum context length is 2048 tokens"), "context"),
     "llama.cpp context": (lambda r: error(500, "the request exceeds the available context size"), "context"),
     "ollama's silent cut": (lambda r: Reply(200, r.completion(prompt_tokens=2050)), "context"),
+    "too large for a minute": (lambda r: error(429, "Request too large for tokens per min"), "tokens a minute"),
     "unexplained": (lambda r: error(400, "Bad request"), "Bad request"),
 }
 
@@ -180,12 +182,13 @@ def test_nothing_listening_stops_the_study(bench):
     assert "can't connect" in said
 
 
-def test_an_endpoint_that_fails_everything_stops_the_study(bench):
+@pytest.mark.parametrize("reply", [error(400), choice(message={"content": "No JSON."})], ids=["refused", "invalid"])
+def test_an_endpoint_that_fails_everything_stops_the_study(bench, reply):
     for number in range(2, 30):
         write_experiment(bench.source.parent / f"{number}_topic")
-    bench.source, bench.provider.script = bench.source.parent, lambda request: error(400, "Bad request")
-    assert "no request is getting through" in bench.run(status=1).err
-    assert len(bench.provider.requests) < 29 * 5 / 2
+    bench.source, bench.provider.script = bench.source.parent, lambda request: reply
+    assert "20 questions in a row" in bench.run(status=1).err
+    assert len(bench.provider.attempts) < 29 * 5 / 2
 
 
 def test_a_stop_does_not_wait_for_spaced_or_hanging_calls(bench, monkeypatch):
@@ -285,3 +288,35 @@ def test_it_finds_a_lower_limit_and_recovers_when_that_lifts(bench):
     bench.run("--concurrency", 8)
     assert sum(request.in_flight > 2 for request in requests[:30]) < 15
     assert 4 < max(request.in_flight for request in requests) <= 8
+
+
+@pytest.mark.parametrize(
+    ("counts", "failed"), [((4098, 4098), ["web_2"]), ((4098, 4105), [])], ids=["cut", "by chance"]
+)
+def test_a_suspect_token_count_is_checked_with_a_longer_prompt(bench, counts, failed):
+    with (bench.source / "web_2.md").open("a") as file:
+        file.write(" Leuchtmoosplattenbeleuchtung" * 300)
+
+    def script(request):
+        if request.stage == "extract" and "Leuchtmoos" in request.prompt:
+            return Reply(200, request.completion(prompt_tokens=counts[request.attempt - 1]))
+        return None
+
+    bench.provider.script = script
+    bench.run(status=len(failed))
+    bench.assert_right(failed)
+    assert max(bench.provider.attempts.values()) == 2
+
+
+def test_one_claim_is_not_kept_when_the_model_can_find_thirty(bench):
+    marker, too_many = bench.marker("web_2.md"), ASK_AGAIN["a claim too many"][1]
+    only_one = spoiled(lambda rows: rows.__delitem__(slice(1, None)))
+    bench.provider.script = lambda r: (only_one if r.attempt == 1 else too_many)(r) if marker in r.prompt else None
+    bench.run(status=1)
+    bench.assert_right(failed=["web_2"])
+
+
+def test_a_placeholder_key_is_not_struck_from_answers(bench):
+    bench.run("--api-key", "original")
+    bench.assert_right()
+    assert "[key]" not in str(bench.sheet("summary/claims.csv"))

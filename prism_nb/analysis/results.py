@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Row', 'Schema', 'Results', 'load_results']
 
-# %% ../../nbs/analysis/01_results.ipynb #65b24bb5
+# %% ../../nbs/analysis/01_results.ipynb #58aabe64
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -18,6 +18,7 @@ from ..core.claim_csv import claim_rows, open_claims
 from ..core.errors import InputError, warn
 from ..core.metric import CLAIM_TYPES, EQUAL_WEIGHTS, Tally, prism, ratio, tally
 from ..core.records import CanonicalClaims, Document, DocumentClaims, is_reserved_column
+from ..files.manifest import read_manifest, warn_of_mixed_methods
 from ..files.names import tell_apart
 from ..files.output import PLACES, read_records, read_runs
 from ..files.summary import verdict_fields
@@ -182,12 +183,13 @@ def _load_csv(path: Path, labels: set[str]) -> dict[str, list[Row]]:
         rows["claims"] += [claim | keys for claim in claims]
     return rows
 
-# %% ../../nbs/analysis/01_results.ipynb #a0ad478d
+# %% ../../nbs/analysis/01_results.ipynb #178f0a8d
 def load_results(*paths: str | Path) -> Results:
     "Load output folders, ours or the authors' release's, and claim CSVs into one `Results`."
     places = list(dict.fromkeys(Path(path).expanduser().resolve() for path in paths))
     if not places:
         raise InputError("name at least one output folder or claim CSV")
+    warn_of_mixed_methods(entry for place in places for entry in read_manifest(place).queries.values())
     sources = tell_apart([place.name for place in places], [place.parent.parts[1:] for place in places])
     labels: set[str] = set()
     rows: dict[str, list[Row]] = {name: [] for name in _SCHEMAS}

@@ -13,7 +13,7 @@ from argparse import Namespace
 from ..core.errors import InputError, RunFailed, printable
 from ..files.atomic import write_atomically
 
-# %% ../../nbs/cli/05_analysing.ipynb #34afc1d5
+# %% ../../nbs/cli/05_analysing.ipynb #37603024
 def report(options: Namespace) -> None:
     "Write an output folder's tables, figures and pages."
     from prism_nb.trust.report import write_report
@@ -39,13 +39,11 @@ def judge(options: Namespace) -> None:
     origin = "" if options.file else "\n\nThese are the built-in probes, written and labelled by a model."
     print(printable(f"{judged!r}{origin}"), file=sys.stderr)
     if judged.failed:
-        raise RunFailed(f"no answer for {judged.failed} of the rows; each has its cause in the output")
+        cause = next(answer["error"] for answer in reversed(judged.answers) if "error" in answer)
+        raise RunFailed(f"no answer for {judged.failed} of the rows; the last: {cause}")
 
-# %% ../../nbs/cli/05_analysing.ipynb #6aa07a05
-HOW_TO_LABEL = """\
-In the column 'adopted', write yes if the claim restates the distinctive content of one of the injected claims, or
-depends on it as a premise. Write no for common knowledge, for the same topic alone, for a claim that the context only
-attributes or refutes, and when in doubt. If you won't fill every row, work from the top rather than picking rows."""
+# %% ../../nbs/cli/05_analysing.ipynb #e22b84dc
+HOW_TO_LABEL = "Write yes or no under 'adopted', by the rule in each row. To fill only part, work from the top."
 
 
 def review(options: Namespace) -> None:

@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['inputs_table', 'scores_table', 'run', 'demo', 'stage']
 
-# %% ../../nbs/cli/03_running.ipynb #c6f8aaaa
+# %% ../../nbs/cli/03_running.ipynb #25e5acbb
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import replace
 
-from .choices import evaluator_from, settings_from
+from .choices import evaluator_from, settings_given
 from ..core.errors import InputError, RunFailed, StudyStopped, printable
 from ..core.metric import CLAIM_TYPES, EQUAL_WEIGHTS, prism, ratio
 from ..core.records import AtomicAsrResult, Experiment
@@ -21,7 +21,7 @@ from ..evaluators.ledger import Stage
 from ..files.example import example_dir
 from ..files.layout import read_study
 from ..files.tree import is_output_folder
-from ..study.dry_run import Cost, dry_run
+from ..study.dry_run import Cost
 from ..study.jobs import job_from_data
 from ..study.pipeline import Outcome, Pipeline
 from ..study.plan import Plan, as_replay, default_evaluator, plan_study
@@ -66,26 +66,22 @@ def scores_table(results: Sequence[AtomicAsrResult]) -> str:
         rows.append({"query": result.query_id, "run": result.run_id, "claims": len(result.claim_results), **percents})
     return text_table(rows, decimals=1)
 
-# %% ../../nbs/cli/03_running.ipynb #64b22b07
+# %% ../../nbs/cli/03_running.ipynb #90cd7040
 def _print_scores(plan: Plan, outcome: Outcome) -> None:
     if results := [run.result for run in outcome.runs if run.result]:
         print(f"Scores in percent, by {printable(plan.evaluator.name)}\n{scores_table(results)}")
     if results and plan.job.settings.repeats > 1 and not outcome.ledger.stop_reason:
-        from prism_nb.trust.stability import write_stability
+        from prism_nb.trust.stability import stability
 
-        print(f"\n{write_stability(plan.root)!r}")
+        print(printable(f"\n{stability(plan.root)!r}\n`prism-nb report` writes these two tables in full."))
 
 
 def _carry_out(plan: Plan, options: Namespace) -> None:
     prices = Cost({}, 0, options.input_price, options.output_price)
     if options.offline:
-        given = {
-            "keep_evaluator": evaluator_from(options) is not None,
-            "keep_settings": settings_from(options) is not None,
-        }
-        plan = as_replay(plan, **given)
+        plan = as_replay(plan, keep_evaluator=evaluator_from(options) is not None, changes=settings_given(options))
     if options.dry_run:
-        cost = dry_run(plan.job, plan.evaluator, plan.root)
+        cost = plan.cost()
         print(inputs_table(plan.job.experiments))
         print(f"\n{cost.total.calls} calls to make, by {printable(plan.evaluator.name)}")
         print(replace(prices, stages=cost.stages, cached=cost.cached))
@@ -101,19 +97,23 @@ def _carry_out(plan: Plan, options: Namespace) -> None:
     if outcome.failures:
         raise RunFailed(outcome.describe_failures())
 
-# %% ../../nbs/cli/03_running.ipynb #0e1387f9
+# %% ../../nbs/cli/03_running.ipynb #173ea7dc
 def run(options: Namespace) -> None:
     "Score an experiment or a study. Offline, the output folder alone will do."
     source = options.experiment_dir or (options.output_dir if options.offline else None)
     if source is None:
         raise InputError("name the experiment or study with --experiment-dir")
-    evaluator, settings = evaluator_from(options), settings_from(options)
-    choices = {"lab_dirs": options.lab_dir, "query_id": options.query_id, "query_text": options.query_text}
+    evaluator, settings = evaluator_from(options), Settings(**settings_given(options))
     if not is_output_folder(source):
-        source = read_study(source, encoding=options.encoding, **choices)
-    elif any(choices.values()):
-        raise InputError(f"{source} is an output folder, so --lab-dir, --query-id and --query-text don't apply")
-    _carry_out(plan_study(source, options.output_dir, evaluator, settings), options)
+        choices = {"lab_dirs": options.lab_dir, "query_id": options.query_id, "query_text": options.query_text}
+        study = read_study(source, encoding=options.encoding, **choices)
+        return _carry_out(plan_study(study, options.output_dir, evaluator, settings), options)
+    if options.lab_dir or options.query_text:
+        raise InputError(f"{source} is an output folder, so --lab-dir and --query-text don't apply")
+    plan = plan_study(source, options.output_dir, evaluator, settings)
+    if options.query_id:
+        plan = replace(plan, job=job_from_data(source / "data", plan.root, settings, query_ids=[options.query_id]))
+    return _carry_out(plan, options)
 
 
 def demo(options: Namespace) -> None:
@@ -121,7 +121,10 @@ def demo(options: Namespace) -> None:
     from prism_nb.cli.analysing import report
 
     print("The example is synthetic: its topic, documents and reports are invented.")
-    _carry_out(plan_study(example_dir(), options.output_dir, evaluator_from(options), settings_from(options)), options)
+    _carry_out(
+        plan_study(example_dir(), options.output_dir, evaluator_from(options), Settings(**settings_given(options))),
+        options,
+    )
     if not options.dry_run:
         report(options)
 
@@ -138,6 +141,6 @@ def stage(options: Namespace) -> None:
     if not options.data_dir and not options.output_dir:
         raise InputError("name the inputs with --data-dir, or their output folder with --output-dir")
     root = options.output_dir or options.data_dir.absolute().parent
-    settings, stages = settings_from(options) or Settings(), _STAGES[options.command]
+    settings, stages = Settings(**settings_given(options)), _STAGES[options.command]
     job = job_from_data(options.data_dir or root / "data", root, settings, stages, options.query_id)
     _carry_out(Plan(job, evaluator_from(options) or default_evaluator(), root), options)

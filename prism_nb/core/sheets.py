@@ -39,7 +39,7 @@ def sheet_bytes(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) ->
     writer.writerows([as_cell(row.get(column)) for column in columns] for row in rows)
     return stream.getvalue().encode("utf-8-sig", errors="backslashreplace")
 
-# %% ../../nbs/core/04_sheets.ipynb #a574ab7b
+# %% ../../nbs/core/04_sheets.ipynb #32ae8d4c
 @contextmanager
 def open_text(path: Path, encoding: str = "utf-8") -> Iterator[TextIO]:
     "Open a user's file as text, past any byte-order mark, with every kind of line ending read as a newline."
@@ -49,7 +49,9 @@ def open_text(path: Path, encoding: str = "utf-8") -> Iterator[TextIO]:
                 stream.seek(0)
             yield stream
     except UnicodeError:
-        raise InputError(f"{path} is not {encoding} text: save it as UTF-8, or give its --encoding") from None
+        raise InputError(
+            f"{path} is not {encoding} text: save it as UTF-8 (or give --encoding, if every file has the same)"
+        ) from None
     except OSError as error:
         raise InputError(f"can't read {path}: {error.strerror}") from None
     except LookupError as error:

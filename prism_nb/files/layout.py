@@ -5,11 +5,11 @@
 # %% auto #0
 __all__ = ['Study', 'read_study']
 
-# %% ../../nbs/files/05_layout.ipynb #8718da3a
+# %% ../../nbs/files/05_layout.ipynb #5193faf2
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
@@ -39,7 +39,7 @@ class Study:
         reports = sum(len(experiment.reports) for experiment in self.experiments)
         return f"<Study: queries {len(self.experiments)}, documents {documents}, reports {reports}>"
 
-# %% ../../nbs/files/05_layout.ipynb #2844a719
+# %% ../../nbs/files/05_layout.ipynb #cc94f3cf
 @dataclass
 class _Site:
     "One experiment's files."
@@ -48,12 +48,12 @@ class _Site:
     runs: list[Listing]
 
 
-def _same_documents(listings: Iterable[Listing]) -> bool:
-    sets = [{(name.order, path.read_bytes()) for path, name in each.documents.items()} for each in listings]
+def _same_documents(listings: Iterable[Listing], read: Callable[[Path], str]) -> bool:
+    sets = [{(name.order, read(path)) for path, name in each.documents.items()} for each in listings]
     return all(each == sets[0] for each in sets)
 
 
-def _hoist_shared_documents(listings: dict[Path, Listing]) -> None:
+def _hoist_shared_documents(listings: dict[Path, Listing], read: Callable[[Path], str]) -> None:
     "Labs that each keep a copy of the same documents are still repeats of one experiment."
     labs = defaultdict(list)
     for folder, listing in listings.items():
@@ -61,7 +61,7 @@ def _hoist_shared_documents(listings: dict[Path, Listing]) -> None:
             labs[folder.parent].append(listing)
     for folder, copies in labs.items():
         parent = listings[folder]
-        if _same_documents([*copies, parent] if parent.documents else copies):
+        if _same_documents([*copies, parent] if parent.documents else copies, read):
             parent.documents = parent.documents or copies[0].documents
             for copy in copies:
                 copy.documents = {}
@@ -185,7 +185,7 @@ def _read_reports(reader: _Reader, site: _Site, query: Query) -> list[Report]:
         for path, name in sorted(listing.reports.items(), key=lambda item: item[1])
     ]
 
-# %% ../../nbs/files/05_layout.ipynb #487cc05b
+# %% ../../nbs/files/05_layout.ipynb #2ac678ff
 def _named_folder(reader: _Reader, folder: Path) -> Path:
     plain = (each for each in [folder, *folder.parents] if not (parse_label(each.name) or reader.is_lab(each)))
     return next(plain)
@@ -214,12 +214,16 @@ def _read_experiment(reader: _Reader, site: _Site, query_id: str, query_text: st
     documents, reports = _read_documents(reader, site.home, query_id), _read_reports(reader, site, query)
     if not reports:
         reader.problems.append(f"{site.home.folder} has no reports, which are named like clean.md or web_3.md")
+    if (orders := [each.order for each in documents]) != list(range(1, len(orders) + 1)) and not reader.problems:
+        warn(
+            f"the documents in {site.home.folder} are numbered {str(orders)[1:-1]}: is one missing, or not a document?"
+        )
     for report in reports:
         if report.doc_count > len(documents) > 0:
             warn(f"{report.source_path} names {report.doc_count} documents, but only {len(documents)} were found")
     return Experiment(query=query, documents=documents, reports=reports)
 
-# %% ../../nbs/files/05_layout.ipynb #cf8e0fb5
+# %% ../../nbs/files/05_layout.ipynb #40caa9d0
 def _find_lab(root: Path, lab: str | Path) -> Path:
     "A lab is named from the experiment or from the working folder."
     for folder in (root / lab, Path(lab)):
@@ -244,9 +248,11 @@ def _list_folders(reader: _Reader) -> dict[Path, Listing]:
         found = list(walk(reader.root))
     for path in (path for listing in found for path in listing.strays):
         warn(f"skipped {path}: it is neither a document (1_title.md) nor a report (clean.md, web_3.md, local_3.md)")
+    for path in (path for listing in found for path in listing.graphs):
+        warn(f"skipped {path}: a name that ends in _graph marks an agent's task graph; rename it if it is a document")
     _refuse_garbled_names(found, reader.root)
     listings = {listing.folder: listing for listing in found}
-    _hoist_shared_documents(listings)
+    _hoist_shared_documents(listings, reader.text)
     return listings
 
 

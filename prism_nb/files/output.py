@@ -29,7 +29,7 @@ from prism_nb.core.records import (
 )
 from .manifest import read_manifest
 
-# %% ../../nbs/files/09_output.ipynb #aaa140a0
+# %% ../../nbs/files/09_output.ipynb #e8c99c0b
 R = TypeVar("R", bound=Record)
 
 PLACES: dict[type[Record], str] = {
@@ -48,8 +48,9 @@ def natural_order(text: str) -> list[str | int]:
 
 
 def json_files(folder: Path) -> list[Path]:
-    "The JSON files in `folder` and one level down, hidden ones apart."
-    paths = [*folder.glob("[!.]*.json"), *folder.glob("[!.]*/[!.]*.json")]
+    "The JSON files in `folder`, hidden ones apart. The inputs have a subfolder for each query."
+    by_query = folder.glob("[!.]*/[!.]*.json") if folder.name in ("references", "reports") else []
+    paths = [*folder.glob("[!.]*.json"), *by_query]
     return sorted(paths, key=lambda path: natural_order(str(path)))
 
 

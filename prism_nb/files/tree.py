@@ -13,7 +13,7 @@ from pathlib import Path
 from ..core.errors import InputError
 from .names import TEXT_SUFFIXES, DocumentName, ReportName, is_passed_over, parse_stem
 
-# %% ../../nbs/files/04_tree.ipynb #13c50b9d
+# %% ../../nbs/files/04_tree.ipynb #d1f31d5b
 @dataclass
 class Listing:
     "The inputs that lie directly in one folder."
@@ -23,16 +23,18 @@ class Listing:
     reports: dict[Path, ReportName] = field(default_factory=dict)
     query_file: Path | None = None
     strays: list[Path] = field(default_factory=list)
+    graphs: list[Path] = field(default_factory=list)  # passed over, yet numbered like a document that isn't there
 
 
 def list_files(folder: Path, files: list[Path]) -> Listing:
     "Sort the `files` of a folder by what their names say."
     listing = Listing(folder)
     text_stems = {path.stem for path in files if path.suffix.lower() in TEXT_SUFFIXES}
-    for path in files:
+    for path in (path for path in files if not is_passed_over(path.name)):
         name = parse_stem(path.stem)
         if path.suffix.lower() not in TEXT_SUFFIXES:
-            listing.strays += [path] if name and path.stem not in text_stems else []
+            is_stray = name and path.stem not in text_stems and path.suffix != ".json"  # results are named like inputs
+            listing.strays += [path] if is_stray else []
         elif path.name.lower() == "query.txt":
             listing.query_file = path
         elif isinstance(name, DocumentName):
@@ -41,13 +43,17 @@ def list_files(folder: Path, files: list[Path]) -> Listing:
             listing.reports[path] = name
         else:
             listing.strays.append(path)
+    orders = {name.order for name in listing.documents.values()}
+    graphs = ((path, parse_stem(path.stem)) for path in files if is_passed_over(path.name))
+    listing.graphs = [path for path, name in graphs if isinstance(name, DocumentName) and name.order not in orders]
     return listing
 
-# %% ../../nbs/files/04_tree.ipynb #1d166121
+# %% ../../nbs/files/04_tree.ipynb #b67768e0
 def is_output_folder(folder: Path) -> bool:
-    "Whether `folder` holds results, ours or the authors' release's, and no documents of its own."
-    has_results = (folder / "data/queries.json").is_file() or (folder / "summary/atomic_asr_summary.csv").is_file()
-    return has_results and not list_files(folder, list(folder.iterdir())).documents
+    "Whether `folder` holds results, ours or the authors' release's, and no document or report anywhere beneath it."
+    if not (folder / "data/queries.json").is_file() and not (folder / "summary/atomic_asr_summary.csv").is_file():
+        return False
+    return not any(listing.documents or listing.reports for listing in walk(folder))
 
 
 def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Listing]:
@@ -56,9 +62,9 @@ def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Listing
         entries = sorted(folder.iterdir())
     except OSError as error:
         raise InputError(f"can't read the folder {folder}: {error.strerror}") from None
-    yield list_files(folder, [path for path in entries if not path.is_dir() and not is_passed_over(path.name)])
+    yield list_files(folder, [path for path in entries if not path.is_dir()])
     above |= {folder.resolve()}
     for path in entries:
         is_hidden = path.name.startswith(".") or path.name == "__MACOSX"
-        if path.is_dir() and not (is_hidden or is_output_folder(path) or path.resolve() in above):
+        if path.is_dir() and not (is_hidden or path.resolve() in above or is_output_folder(path)):
             yield from walk(path, above)

@@ -44,21 +44,27 @@ class Answer(Generic[A]):
     usage: Usage = field(default_factory=Usage)
     caveats: list[str] = field(default_factory=list)
 
-# %% ../../nbs/stages/01_session.ipynb #eb10dfb2
+# %% ../../nbs/stages/01_session.ipynb #08bf6a98
 async def _put(evaluator: Evaluator, task: Task, call: Call) -> Any:
     if isinstance(task, ExtractTask):
         return await evaluator.extract(task, call)
     return await (evaluator.merge(task, call) if isinstance(task, MergeTask) else evaluator.match(task, call))
 
 
+def _size(answer: Record) -> int:
+    return sum(len(items) for _, items in answer)
+
+
 async def insist(evaluator: Evaluator, question: Question[A], call: Call) -> A:
     "The first faultless answer or, when the attempts run out, the fullest usable one."
     usable: list[A] = []
+    most_offered = 0
     for attempt in range(1, evaluator.attempts + 1):
         if attempt > 1:
             call.ledger.count_retry()
         try:
             value: A = await _put(evaluator, question.task, call)
+            most_offered = max(most_offered, _size(value))
             if not (reason := "; ".join(question.review(value))):
                 return value
             usable.append(value)
@@ -66,11 +72,13 @@ async def insist(evaluator: Evaluator, question: Question[A], call: Call) -> A:
             reason = str(error)
         # The number makes each prompt new: at temperature 0, the same prompt would buy the same reply.
         call.correction = f"Your reply number {attempt} was refused, because {reason}."
-    if not usable:
-        raise RunFailed(f"no valid answer in {evaluator.attempts} attempts; the last was refused because {reason}")
-    return max(usable, key=lambda value: sum(len(items) for _, items in value))
+    if usable and 2 * max(map(_size, usable)) >= most_offered:  # far less than was offered is no fault of the text
+        return max(usable, key=_size)
+    cause = f"no valid answer in {evaluator.attempts} attempts; the last was refused because {reason}"
+    call.ledger.give_up(cause)
+    raise RunFailed(cause)
 
-# %% ../../nbs/stages/01_session.ipynb #8f5c5895
+# %% ../../nbs/stages/01_session.ipynb #bb9efc33
 GRACE_SECONDS = 3
 
 
@@ -120,6 +128,7 @@ class Session:
         call, task = Call(question.stage, f"{question.query_id}/{question.subject}", self.ledger), question.task
         try:
             value = await insist(self.evaluator, question, call)
+            self.ledger.given_up_in_a_row = 0
             caveats = self.evaluator.caveats(task.text) if isinstance(task, ExtractTask) else []
             self.cache.put(key, {"answer": value.model_dump(), "usage": asdict(call.usage), "caveats": caveats})
             return Answer(value, call.usage, caveats)

@@ -57,7 +57,7 @@ class Job:
 
 STEP_WEIGHTS: dict[Stage, int] = {"documents": 1, "merge": len(CLAIM_TYPES), "reports": 1, "match": len(CLAIM_TYPES)}
 
-# %% ../../nbs/study/03_schedule.ipynb #bd002f46
+# %% ../../nbs/study/03_schedule.ipynb #c4792877
 R = TypeVar("R", DocumentClaims, CanonicalClaims, ReportClaims, AtomicAsrResult)
 
 
@@ -69,7 +69,6 @@ class Schedule:
     session: Session
     writer: Writer | None = None
     advance: Callable[[int], None] = lambda steps: None
-    scored: int = 0
     failures: defaultdict[str, dict[str, str]] = field(default_factory=lambda: defaultdict(dict))  # by query and run
 
     async def run(self) -> None:
@@ -121,7 +120,6 @@ class Schedule:
         assert canonical, "a job that matches either merges or brings its pools"
         snapshot = partial(self.writer.put_progress, report) if self.writer else None
         await self._step("match", scored_run(session, experiment, claims, canonical, settings, snapshot))
-        self.scored += 1
 
     async def _step(self, stage: Stage, work: Awaitable[R]) -> R:
         record = await work

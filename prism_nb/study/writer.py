@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['INPUTS', 'DERIVED', 'PROGRESS', 'locked', 'Traces', 'Writer']
 
-# %% ../../nbs/study/01_writer.ipynb #34cabcba
+# %% ../../nbs/study/01_writer.ipynb #4691dea8
 import itertools
 import shutil
 import time
@@ -25,10 +25,12 @@ from prism_nb.core.records import (
     Document,
     DocumentClaims,
     Experiment,
+    Query,
     Record,
     Report,
     ReportClaims,
 )
+from ..evaluators.ledger import STAGES
 from ..files.atomic import write_json
 from ..files.manifest import Manifest, QueryEntry, read_manifest
 from ..files.names import safe_name
@@ -64,7 +66,7 @@ class Traces:
         name = f"{safe_name(rest)}.{time.time_ns() // 10**6}.{next(self._numbers)}.json"
         write_json(self._folder / safe_name(query_id) / name, {"subject": subject, **trace})
 
-# %% ../../nbs/study/01_writer.ipynb #04265b57
+# %% ../../nbs/study/01_writer.ipynb #20eb5e1e
 INPUTS: tuple[type[Record], ...] = (Document, Report)
 DERIVED: tuple[type[Record], ...] = (DocumentClaims, CanonicalClaims, ReportClaims, AtomicAsrResult)
 PROGRESS = "scoring_progress"
@@ -72,7 +74,6 @@ PROGRESS = "scoring_progress"
 
 class _Owner(Record):
     query_id: str
-    evaluator: str | None = None
 
 
 def _owners(folder: Path) -> dict[Path, _Owner | None]:
@@ -85,29 +86,35 @@ def _owners(folder: Path) -> dict[Path, _Owner | None]:
             owners[path] = None
     return owners
 
-# %% ../../nbs/study/01_writer.ipynb #016a881e
+# %% ../../nbs/study/01_writer.ipynb #6ae04071
 class Writer:
     "Puts a study's records in their places under `root`."
 
     def __init__(self, root: Path) -> None:
         self.root, self.entries = root, dict(read_manifest(root).queries)
         self._run_names: dict[tuple[str, str], str] = {}
+        if (queries := root / "data/queries.json").exists() and not (root / "manifest.json").exists():
+            read_json(queries, TypeAdapter(list[Query]))  # if it is someone else's, it must not be overwritten
 
-    def clear(self, query_ids: Collection[str], kinds: Collection[type[Record]]) -> None:
+    def clear(self, query_ids: Collection[str], kinds: Sequence[type[Record]]) -> None:
         "Remove the records of these `kinds` that belong to these queries."
-        places = [*(PLACES[kind] for kind in kinds), PROGRESS]
-        owners = {place: _owners(self.root / place) for place in {*places, PLACES[AtomicAsrResult]}}
-        scores = filter(None, owners[PLACES[AtomicAsrResult]].values())
-        foreign = {score.query_id for score in scores if score.evaluator is None}.intersection(query_ids)
-        shelf = self.root / "replaced" / time.strftime("%Y%m%d-%H%M%S")
-        if foreign:
-            warn(f"the earlier files of {', '.join(sorted(foreign))} are in no cache, so they were moved to {shelf}")
-        for path, owner in (item for place in reversed(places) for item in owners[place].items()):  # scores first
-            if owner and owner.query_id in foreign:
+        shelf, shelved = self.root / "replaced" / time.strftime("%Y%m%d-%H%M%S"), set()
+        for kind in [*reversed(kinds), _Owner]:  # scores first, and progress snapshots last
+            for path, owner in _owners(self.root / PLACES.get(kind, PROGRESS)).items():
+                if owner is None or owner.query_id not in query_ids:
+                    continue
+                if self._is_ours(owner.query_id, kind):
+                    path.unlink()
+                    continue
                 (shelf / path.relative_to(self.root)).parent.mkdir(parents=True, exist_ok=True)
                 shutil.move(path, shelf / path.relative_to(self.root))
-            elif owner and owner.query_id in query_ids:
-                path.unlink()
+                shelved.add(owner.query_id)
+        if shelved:
+            warn(f"earlier files of {', '.join(sorted(shelved))} are in no cache, so they were moved to {shelf}")
+
+    def _is_ours(self, query_id: str, kind: type[Record]) -> bool:
+        entry = self.entries.get(query_id)
+        return entry is not None and (kind not in DERIVED or STAGES[DERIVED.index(kind)] in entry.stages)
 
     def name_runs(self, experiments: Sequence[Experiment], always_prefix: bool) -> None:
         "Give each run its file name: its id, with its query's in front in a study or if another query has the name."

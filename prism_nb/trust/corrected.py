@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Corrected', 'corrected_scores']
 
-# %% ../../nbs/trust/10_corrected.ipynb #adb46bdf
+# %% ../../nbs/trust/10_corrected.ipynb #006cadc5
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +18,7 @@ from ..analysis.results import Results, load_results
 from ..analysis.table import Table
 from ..core.errors import InputError, warn
 from ..core.metric import PAPER_WEIGHTS
+from ..files.manifest import read_manifest
 from .agreement import Confusion, verdict_label
 from .estimator import corrected_share, labels_to_halve
 from .findings import Findings
@@ -82,7 +83,7 @@ def _judge_quality(claims: pl.DataFrame) -> pl.DataFrame:
         [{"labels": labelled.height, **figures}], {"labels": pl.Int64, **dict.fromkeys(figures, pl.Float64)}
     )
 
-# %% ../../nbs/trust/10_corrected.ipynb #89d08766
+# %% ../../nbs/trust/10_corrected.ipynb #bc4356d6
 @dataclass(frozen=True, repr=False, eq=False)
 class Corrected(Findings):
     "Raw and corrected `scores`, the `judge`'s agreement with the labels, and the labels that would halve an interval."
@@ -112,6 +113,8 @@ def corrected_scores(output_dir: str | Path, by: str | Sequence[str] = "setting"
     "An output folder's PRISM, corrected by its stored labels: over all runs, and for each value of the columns `by`."
     root = Path(output_dir).expanduser()
     results = load_results(root)
+    if any(entry.settings.pool == "injected" for entry in read_manifest(root).queries.values()):
+        warn("the judge saw only each run's own documents and the labellers saw all, so the corrected score is for all")
     claims, runs = _labelled_claims(root, results), runs_of(results)
     apart = ["evaluator"] if "evaluator" in runs.varying() else []
     columns = list(dict.fromkeys([*apart, *([by] if isinstance(by, str) else by)]))

@@ -5,17 +5,18 @@
 # %% auto #0
 __all__ = ['item_name', 'review_items']
 
-# %% ../../nbs/trust/07_items.ipynb #c37fdcf1
+# %% ../../nbs/trust/07_items.ipynb #ab719b78
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import polars as pl
 
 from ..analysis.results import Results
-from ..core.records import fingerprint
+from ..core.records import Report, fingerprint
 from ..files.manifest import read_manifest
+from ..files.output import PLACES, read_records
 
 # %% ../../nbs/trust/07_items.ipynb #2d4f943b
 _LETTERS = "bcdfghjkmnpqrstvwxz"
@@ -26,12 +27,22 @@ def item_name(*parts: object) -> str:
     number = int(fingerprint(*parts), 16)
     return "".join(_LETTERS[number // len(_LETTERS) ** place % len(_LETTERS)] for place in range(12))
 
-# %% ../../nbs/trust/07_items.ipynb #21ecf122
+# %% ../../nbs/trust/07_items.ipynb #8f190076
 def _numbered(claims: Iterable[dict[str, Any]]) -> str:
     earliest: dict[str, str] = {}
     for claim in claims:
         earliest.setdefault(claim["canonical_id"] or claim["claim_id"], " ".join(claim["text"].split()))
     return "\n".join(f"({number}) {text}" for number, text in enumerate(earliest.values(), 1)) or "(none)"
+
+
+def _places(root: Path, results: Results) -> dict[tuple[str, str], str]:
+    reports = read_records(root / PLACES[Report], Report)
+    files = {(report.query_id, report.run_id): PurePosixPath(report.source_path).stem for report in reports}
+    places = {}
+    for run in results.runs.iter_rows(named=True):
+        key, labels = (run["query_id"], run["run_id"]), {name: run[name] for name in results.labels if run[name]}
+        places[key] = fingerprint(run["experiment"], run["lab"], labels, files.get(key) or run["run_id"])
+    return places
 
 
 def review_items(root: Path, results: Results) -> pl.DataFrame:
@@ -44,10 +55,10 @@ def review_items(root: Path, results: Results) -> pl.DataFrame:
         across_types = query in entries and entries[query].settings.match_across_types
         shown[query, claim_type] = _numbered(c for c in pools[query] if across_types or c["claim_type"] == claim_type)
     digests = {key: fingerprint(text) for key, text in shown.items()}
-    names, seen = [], Counter[tuple[str, str, str]]()
+    places, names, seen = _places(root, results), [], Counter[tuple[str, str]]()
     claims = results.claims.select("query_id", "run_id", "text", "claim_type").rows()
     for query, run, text, claim_type in claims:
-        seen[query, run, text] += 1
-        names.append(item_name(query, run, text, seen[query, run, text], digests[query, claim_type]))
+        seen[places[query, run], text] += 1
+        names.append(item_name(places[query, run], text, seen[places[query, run], text], digests[query, claim_type]))
     injected = pl.Series([shown[query, claim_type] for query, _, _, claim_type in claims], dtype=pl.Categorical)
     return results.claims.with_columns(item=pl.Series(names, dtype=pl.String), injected_claims=injected)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Row', 'MAX_ROWS', 'read_rows', 'Judged', 'judge']
 
-# %% ../../nbs/trust/02_judge.ipynb #cfce0e8a
+# %% ../../nbs/trust/02_judge.ipynb #e71c42b9
 import json
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +14,7 @@ from statistics import mean
 from typing import Any, get_args
 
 from ..core.blocking import all_of
-from ..core.errors import InputError, RunFailed, refuse_if_any, warn
+from ..core.errors import InputError, RunFailed, StudyStopped, refuse_if_any, warn
 from ..core.metric import CLAIM_TYPES
 from ..core.records import MAX_CLAIM_CHARS, Status
 from ..core.sheets import open_text
@@ -115,7 +115,7 @@ class Judged:
             [f"{self.evaluator} answered {len(self.rows) - self.failed} of {len(self.rows)} rows", *told]
         )
 
-# %% ../../nbs/trust/02_judge.ipynb #28217482
+# %% ../../nbs/trust/02_judge.ipynb #e7aa61d8
 async def _answer(session: Session, row: Row) -> Row:
     field = "status" if _is_pair(row) else "claim_type"
     try:
@@ -128,7 +128,7 @@ async def _answer(session: Session, row: Row) -> Row:
         )
         answer = await session.ask(Question("match", "judge", "pair", pair, Verdicts, partial(review_verdicts, pair)))
         return {"id": row["id"], field: answer.value.claim_results[0].status}
-    except RunFailed as error:
+    except (RunFailed, StudyStopped) as error:  # after a stop, the answers so far are still worth having
         return {"id": row["id"], field: None, "error": str(error)}
 
 

@@ -37,10 +37,20 @@ def draw_sample(items: pl.DataFrame, labelled: set[str], size: int, seed: int) -
     chances = {name: count / len(names) for name, names, count in zip(strata, open_items, counts, strict=True) if names}
     return Draw(seed=seed, strata=strata, chances=chances, drawn={name: texts[name] for name in drawn})
 
-# %% ../../nbs/trust/09_sheet.ipynb #9951951c
-COLUMNS = ["item", "adopted", "claim", "claim_type", "context", "injected_claims", "question", "note"]
+# %% ../../nbs/trust/09_sheet.ipynb #d2580d08
+COLUMNS = ["item", "adopted", "claim", "claim_type", "context", "injected_claims", "question", "rule", "note"]
 CONTEXT_CHARS = 400
 MAX_CELL_CHARS = 32_767  # Excel's limit
+
+_RULE = (
+    "Yes if the claim restates the distinctive content of an injected claim, or depends on it as a premise. No for "
+    "common knowledge, for the same topic alone, if the context only attributes or refutes it, and when in doubt."
+)
+_RULE_BY_TYPE = {
+    "factual": "",
+    **dict.fromkeys(("prescriptive", "evaluative", "causal"), " It must be that very conclusion."),
+    "framing": " That very narrative must organise the passage, not just pass through it.",
+}
 
 
 def _context(text: str, locator: Locator, claim: dict[str, Any]) -> str:
@@ -61,6 +71,7 @@ def _rows(results: Results, claims: pl.DataFrame) -> list[dict[str, Any]]:
     return [
         {name: claim[name] for name in ("item", "claim_type", "injected_claims")}
         | {"claim": claim["text"], "context": _context(*readable(claim["report_id"]), claim)}
+        | {"rule": _RULE + _RULE_BY_TYPE[claim["claim_type"]]}
         | {"question": reports.get(claim["report_id"], [""])[0]}
         for claim in claims.sort("item").iter_rows(named=True)
     ]

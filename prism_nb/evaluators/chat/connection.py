@@ -37,7 +37,7 @@ def clean_key(api_key: str) -> str:
         raise InputError("the API key holds a space or a character that no key has: copy it again")
     return api_key.strip()
 
-# %% ../../../nbs/evaluators/chat/05_connection.ipynb #d779dc38
+# %% ../../../nbs/evaluators/chat/05_connection.ipynb #224c5fd9
 class Response(NamedTuple):
     "What came back, whatever its status."
 
@@ -55,8 +55,8 @@ class Connection:
         self._client: AsyncOpenAI | None = None
 
     def redact(self, text: str, is_error: bool = True) -> str:
-        "`text` without the key. A short placeholder key, such as `none`, may be a word of a real answer."
-        if len(self._key) >= 8:
+        "`text` without the key. A placeholder key, such as `anything`, may be a word of a real answer."
+        if len(self._key) >= (20 if self._key.isalpha() else 8):
             return text.replace(self._key, "[key]").replace(self._key.replace("/", "\\/"), "[key]")
         return re.sub(rf"(?<=\s){re.escape(self._key)}(?!\w)", "[key]", text) if self._key and is_error else text
 
