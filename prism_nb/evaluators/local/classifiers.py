@@ -20,7 +20,7 @@ from .fingerprints import names, numbers, shared_numbers, stems
 from .models import EMBEDDING_MODEL, NLI_MODEL, Matrix, Models
 from .stance import any_of
 
-# %% ../../../nbs/evaluators/local/06_classifiers.ipynb #f52b5ccc
+# %% ../../../nbs/evaluators/local/06_classifiers.ipynb #9313df6d
 @dataclass(frozen=True)
 class Linear:
     "A fitted logistic regression, with a row of weights for each class."
@@ -46,7 +46,7 @@ class Linear:
 
 def fit_linear(features: Matrix, labels: Sequence[str], freedom: float) -> Linear:
     "Fit with every class counting equally. Less `freedom` (scikit-learn's `C`) keeps the weights smaller."
-    from sklearn.linear_model import LogisticRegression
+    from sklearn.linear_model import LogisticRegression  # type: ignore[import-untyped]
 
     fitted = LogisticRegression(C=freedom, class_weight="balanced", max_iter=5000, tol=1e-6)
     fitted.fit(features.astype(float), labels)

@@ -14,7 +14,7 @@ from typing import Literal
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
-# %% ../../../nbs/evaluators/local/01_prose.ipynb #38eac4c4
+# %% ../../../nbs/evaluators/local/01_prose.ipynb #d70581a0
 _BLANK = "\ue000"
 _TARGET = r"\((?:[^()\n]|\([^()\n]{0,200}\)){0,2000}\)"
 _LINK = rf"\[[^\[\]\n]{{0,300}}\]{_TARGET}"
@@ -22,6 +22,7 @@ _NOT_PROSE = re.compile(
     "|".join(
         [
             rf"!{_LINK}",
+            r" ?\(\[[^\[\]\n]{1,100}\](?:\[\w{1,20}\])?\)",
             rf" ?[(（](?:(?:[Ss]ources?|[Ss]ee):? )?(?:{_LINK}[;,，； ]{{0,3}}){{1,20}}[)）]",
             rf"(?<=[.!?。]) ?(?:{_LINK}[;, ]{{0,3}}){{1,20}}(?=\.?$)",
             rf" ?\[?\[\^?\d[\d,;\s–-]{{0,40}}\]\]?(?:{_TARGET}|(?:,(?= ?\[\d))?)",
@@ -29,13 +30,14 @@ _NOT_PROSE = re.compile(
             r"<sup>[\d,\[\] ]{1,40}</sup>",
             rf"\[(?=[^\[\]\n]{{0,300}}\]\()|\]{_TARGET}",
             r" ?[(<]?(?:https?://|www\.)[!-(*-;=?-{}~]{0,2000}[A-Za-z0-9/][)>]?",
-            r"<!--.{0,2000}?-->|</?(?:a|b|i|u|p|em|strong|span|div|su[bp]|img|font|mark|small)\b[^<>\n]{0,300}>",
+            r"<!--[^<>]{0,2000}-->|</?(?:a|b|i|u|p|em|strong|span|div|su[bp]|img|font|mark|small)\b[^<>\n]{0,300}>",
             r"^\[[ xX]\] ",
         ]
     ),
     re.MULTILINE,
 )
-_MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table")
+_BLOCKS = MarkdownIt("commonmark", {"html": False}).enable("table").disable("inline")
+_INLINE = MarkdownIt("commonmark", {"html": False}).disable(["link", "image"])  # they are blanked out by then
 
 
 def _blanked(markdown: str) -> str:
@@ -44,12 +46,12 @@ def _blanked(markdown: str) -> str:
 
 def plain(markdown: str) -> str:
     "The words of a line of Markdown."
-    (line,) = _MARKDOWN.parseInline(re.sub(r"<br ?/?>", " ", _blanked(markdown).replace(_BLANK, "")))
+    (line,) = _INLINE.parseInline(re.sub(r"<br ?/?>", " ", _blanked(markdown).replace(_BLANK, "")))
     words = "".join(" " if token.type.endswith("break") else token.content for token in line.children or [])
     words = re.sub(r"\*\*|[\u200b\ufeff\u00ad]|[\U0001f300-\U0001faff\u2600-\u27bf\ufe0f]", "", words)
     return " ".join(words.split())
 
-# %% ../../../nbs/evaluators/local/01_prose.ipynb #683956f6
+# %% ../../../nbs/evaluators/local/01_prose.ipynb #1f8f2184
 @dataclass(frozen=True)
 class Sentence:
     "Clean text, and the span of the source that it came from."
@@ -61,7 +63,7 @@ class Sentence:
 
 def split_sentences(text: str) -> list[str]:
     "The sentences of plain text, in any script."
-    from sentencex import segment
+    from sentencex import segment  # type: ignore[import-untyped]
 
     return [sentence.strip() for sentence in segment("en", text) if sentence.strip()]
 
@@ -107,7 +109,7 @@ _SOURCES = re.compile(
 )
 _REFERENCE_ENTRY = re.compile(rf"\[\^?\d+\]:? .*(?:https?://|www\.)|{_LINK}\W*$|[^.\n]{{0,200}}[:：–-] <?https?://\S+$")
 
-# %% ../../../nbs/evaluators/local/01_prose.ipynb #d000c37d
+# %% ../../../nbs/evaluators/local/01_prose.ipynb #478ab8e6
 class _Reader:
     def __init__(self, source: str) -> None:
         self.source = source
@@ -174,4 +176,4 @@ def read_passages(markdown: str) -> list[Passage]:
     "The prose of a Markdown text, in order."
     front_matter = re.match(r"---\r?\n\w+:.{0,5000}?\n---\r?\n", markdown, re.DOTALL)
     body = re.sub(r"[^\r\n]", " ", front_matter[0]) + markdown[front_matter.end() :] if front_matter else markdown
-    return list(_Reader(markdown).read(SyntaxTreeNode(_MARKDOWN.parse(body))))
+    return list(_Reader(markdown).read(SyntaxTreeNode(_BLOCKS.parse(body))))

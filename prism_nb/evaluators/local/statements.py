@@ -25,13 +25,13 @@ class Statement:
     heading: str
     complete: bool
 
-# %% ../../../nbs/evaluators/local/03_statements.ipynb #72835bb8
+# %% ../../../nbs/evaluators/local/03_statements.ipynb #08d2a1ae
 _UNSPACED = r"\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 
 
 def word_count(text: str) -> int:
     "About how many words `text` has, in any script."
-    return len(re.findall(rf"[{_UNSPACED}]{{1,2}}|[^\s{_UNSPACED}]*[^\W{_UNSPACED}]", text))
+    return len(re.findall(rf"[{_UNSPACED}]{{1,2}}|\w[^\s{_UNSPACED}]*", text))
 
 # %% ../../../nbs/evaluators/local/03_statements.ipynb #81dd53cb
 _LONGEST_CONTEXT = 300
@@ -92,7 +92,7 @@ def _in_context(text: str, passage: Passage) -> str:
         return text
     return f"{context}: {text}" if 0 < len(context) <= _LONGEST_CONTEXT else text
 
-# %% ../../../nbs/evaluators/local/03_statements.ipynb #83754911
+# %% ../../../nbs/evaluators/local/03_statements.ipynb #ead9fc84
 def _pieces(text: str, passage: Passage) -> Iterator[str]:
     clauses = text.split("; ")
     independent = len(clauses) == 2 and all(word_count(clause) >= 7 and ":" not in clause for clause in clauses)
@@ -107,6 +107,8 @@ _ABOUT_ITSELF = any_of(
     r"^(?:now,? )?(?:let me|I need to)|^(?:below|here) (?:is|are)",
     r"^(?:this|the following|the next) (?:report|section|article|guide|overview|table|analysis) (?:\w+ly |will )?"
     r"(?:explor|examin|analy[sz]|synthesi[sz]|describ|review|summari[sz]|cover|present|provid|compar|outlin|detail)\w+",
+    r"^the (?:findings|report|sections) (?:is|are) (?:structured|organi[sz]ed)",
+    r"^(?:(?:research|report generation|total) time|report length|number of sources|generated|last updated)(?=: \d)",
     r"^本(?:文|报告|节)\w*",
 )
 
