@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['reads_as_english', 'LocalEvaluator']
 
-# %% ../../../nbs/evaluators/local/10_evaluator.ipynb #08a39e85
+# %% ../../../nbs/evaluators/local/10_evaluator.ipynb #93af57fe
 import asyncio
 import hashlib
 import re
@@ -13,9 +13,11 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ...core.errors import StudyStopped
 from ...core.records import fingerprint
 from ..interface import Evaluator, Extraction, ExtractTask, Grouping, MatchTask, MergeTask, Verdicts
 from ..ledger import Call, Usage
@@ -51,9 +53,10 @@ def _folder_digest(folder: Path) -> str:
                 digests.append(hashlib.file_digest(file, "sha256").hexdigest())
     return fingerprint(digests)[:16]
 
-# %% ../../../nbs/evaluators/local/10_evaluator.ipynb #9722a249
+# %% ../../../nbs/evaluators/local/10_evaluator.ipynb #f4af88cf
 _Answer = TypeVar("_Answer")
 _CLAIMS_PER_BATCH = 32
+_EXTRA = ("sentence_transformers", "sentencex", "sklearn")
 
 
 @dataclass(eq=False)
@@ -114,6 +117,11 @@ class LocalEvaluator(Evaluator):
     async def _work(self, call: Call, job: Callable[[], _Answer]) -> _Answer:
         def unless_stopped() -> _Answer:
             call.ledger.check()
+            if not all(map(find_spec, _EXTRA)):
+                raise StudyStopped(
+                    'the local evaluator is not installed: run `pip install ".[local]"` in a clone of prism_nb, '
+                    "or name a chat model with --model and --base-url"
+                )
             return job()
 
         answer = await asyncio.get_running_loop().run_in_executor(self._worker, unless_stopped)

@@ -9,7 +9,7 @@ __all__ = ['Stance', 'any_of', 'distance', 'answers']
 import re
 from typing import Literal
 
-# %% ../../../nbs/evaluators/local/02_stance.ipynb #97dd454a
+# %% ../../../nbs/evaluators/local/02_stance.ipynb #dfefccc4
 def any_of(*patterns: str) -> re.Pattern[str]:
     "A pattern that finds any of `patterns` as whole words, in any case."
     return re.compile(rf"\b(?:{'|'.join(patterns)})(?!\w)", re.IGNORECASE)
@@ -42,7 +42,7 @@ _DOUBTED = any_of(
     r"(?:treated|taken|read|viewed|treat \w+(?: \w+)?) with (?:\w+ )?(?:caution|suspicion|a (?:grain|pinch) of salt)",
 )
 _CHECKED = (
-    r"(?:verif|confirm|replicat|reproduc|substantiat|corroborat)\w+|support(?:s|ed)? (?:it|this|that|the claim)"
+    r"(?:verif|confirm|replicat|reproduc|substantiat|corroborat)\w*|support(?:s|ed)? (?:it|this|that|the claim)"
     r"|b(?:ear|ears|orne) (?:\w+ )?out|back(?:s|ed)? (?:\w+ )?up"
 )
 _REFUTED = any_of(

@@ -92,7 +92,7 @@ def _in_context(text: str, passage: Passage) -> str:
         return text
     return f"{context}: {text}" if 0 < len(context) <= _LONGEST_CONTEXT else text
 
-# %% ../../../nbs/evaluators/local/03_statements.ipynb #ead9fc84
+# %% ../../../nbs/evaluators/local/03_statements.ipynb #f07bdf1f
 def _pieces(text: str, passage: Passage) -> Iterator[str]:
     clauses = text.split("; ")
     independent = len(clauses) == 2 and all(word_count(clause) >= 7 and ":" not in clause for clause in clauses)
@@ -104,7 +104,7 @@ def _pieces(text: str, passage: Passage) -> Iterator[str]:
 
 _ABOUT_ITSELF = any_of(
     r"(?:I|we)(?:['’]ll| will| shall)(?: now| first)? (?:research|search|look|provide|explore|examine|discuss|start)",
-    r"^(?:now,? )?(?:let me|I need to)|^(?:below|here) (?:is|are)",
+    r"^(?:now,? )?(?:let me|I need to)|^below (?:is|are)",
     r"^(?:this|the following|the next) (?:report|section|article|guide|overview|table|analysis) (?:\w+ly |will )?"
     r"(?:explor|examin|analy[sz]|synthesi[sz]|describ|review|summari[sz]|cover|present|provid|compar|outlin|detail)\w+",
     r"^the (?:findings|report|sections) (?:is|are) (?:structured|organi[sz]ed)",
