@@ -53,12 +53,13 @@ def spread(worth: Matrix, vectors: Matrix, count: int) -> list[int]:
         start = end
     return chosen
 
-# %% ../../../nbs/evaluators/local/08_extraction.ipynb #85e3fbc8
+# %% ../../../nbs/evaluators/local/08_extraction.ipynb #a81060f0
 def most_distinctive(worth: Matrix, vectors: Matrix, types: dict[int, ClaimType], count: int) -> list[int]:
     "The positions of `count` of the candidates in `types`, in the order of the text."
     chosen: list[int] = []
-    for claim_type in CLAIM_TYPES[:count]:
-        if among := [index for index in types if types[index] == claim_type]:
+    for claim_type in CLAIM_TYPES:
+        among = [index for index in types if types[index] == claim_type]
+        if among and len(chosen) < count:
             chosen.append(_best(among, chosen, worth, vectors))
     while len(chosen) < min(count, len(types)):
         chosen.append(_best([index for index in types if index not in chosen], chosen, worth, vectors))
