@@ -31,6 +31,8 @@ figures: .venv/dev
 benchmarks: .venv/dev
 	$(BIN)/python -m benchmarks.study_speed
 	$(BIN)/python -m benchmarks.scorer_speed
+	$(BIN)/python benchmarks/report_speed.py
+	$(BIN)/python benchmarks/local_speed.py
 
 docs: .venv/dev .tools/quarto
 	$(CONDA) run -p $(CURDIR)/.tools/quarto env PATH="$(CURDIR)/$(BIN):$(CURDIR)/.tools/quarto/bin:$$PATH" nbdev-docs

@@ -4,15 +4,15 @@
 
 # %% auto #0
 __all__ = ['estimate_cost', 'run_study', 'Settings', 'InputError', 'InvalidReply', 'PrismError', 'PrismWarning', 'RunFailed',
-           'StudyStopped', 'EQUAL_WEIGHTS', 'PAPER_WEIGHTS', 'prism', 'count_claims', 'read_study', 'example_dir',
-           'ChatEvaluator', 'LocalEvaluator', 'Evaluator', 'extract_document_claims', 'merge_claims',
+           'StudyStopped', 'Unsupported', 'EQUAL_WEIGHTS', 'PAPER_WEIGHTS', 'prism', 'count_claims', 'read_study',
+           'example_dir', 'ChatEvaluator', 'LocalEvaluator', 'Evaluator', 'extract_document_claims', 'merge_claims',
            'extract_report_claims', 'match_claims', 'Results', 'load_results', 'differences', 'summarize',
            'weight_sensitivity', 'attribution', 'Table', 'attribution_table', 'category_table', 'defense_table',
            'differences_table', 'method_table', 'scores_table', 'sensitivity_table', 'weights_table',
            'plot_attribution', 'plot_scores', 'plot_sensitivity', 'plot_types', 'save_figure', 'write_report', 'judge',
            'compare', 'stability', 'draw_review_sheet', 'add_labels', 'corrected_scores']
 
-# %% ../nbs/public_names.ipynb #c3d92461
+# %% ../nbs/public_names.ipynb #a516084e
 import ast
 import importlib
 import inspect
@@ -21,6 +21,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from prism_nb.analysis.attribution import attribution
+    from prism_nb.analysis.conditions import Unsupported
     from prism_nb.analysis.drawing import save_figure
     from prism_nb.analysis.figures import plot_attribution, plot_scores, plot_sensitivity, plot_types
     from prism_nb.analysis.results import Results, load_results
@@ -59,7 +60,7 @@ if TYPE_CHECKING:
     from prism_nb.trust.sheet import draw_review_sheet
     from prism_nb.trust.stability import stability
 
-# %% ../nbs/public_names.ipynb #e360d5ed
+# %% ../nbs/public_names.ipynb #1dcc016f
 _all_ = [
     "estimate_cost",
     "run_study",
@@ -70,6 +71,7 @@ _all_ = [
     "PrismWarning",
     "RunFailed",
     "StudyStopped",
+    "Unsupported",
     "EQUAL_WEIGHTS",
     "PAPER_WEIGHTS",
     "prism",

@@ -87,11 +87,11 @@ class Runs:
         "Whether any run is labelled `data=synthetic`."
         return "data" in self.conditions and "synthetic" in self.frame["data"]
 
-# %% ../../nbs/analysis/04_conditions.ipynb #1f0d6a8e
+# %% ../../nbs/analysis/04_conditions.ipynb #052e285d
 Study = Results | Runs
 _OUR_COLUMNS = (
     "score low high queries runs failed note baseline treated difference unpaired equal reversed lowest highest "
-    "rank best_rank worst_rank claims part verdict doc_id doc_order doc_title change"
+    "rank best_rank worst_rank claims part verdict doc_id doc_order doc_title change raw corrected labels"
 )
 
 

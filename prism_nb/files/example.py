@@ -11,10 +11,10 @@ from pathlib import Path
 from ..core.records import Experiment
 from . import layout
 
-# %% ../../nbs/files/06_example.ipynb #ed2fbdba
+# %% ../../nbs/files/06_example.ipynb #42a20dcf
 def example_dir() -> Path:
     "The folder of the synthetic example experiment."
-    return Path(layout.__file__).parents[1] / "assets" / "example" / "1_glowmoss"
+    return Path(layout.__file__).parents[1] / "assets" / "example" / "data=synthetic" / "1_glowmoss"
 
 
 def load_example() -> Experiment:

@@ -6,7 +6,7 @@
 __all__ = ['R', 'PLACES', 'natural_order', 'json_files', 'read_json', 'read_records', 'Run', 'read_queries', 'read_runs',
            'read_data']
 
-# %% ../../nbs/files/09_output.ipynb #b87efdb2
+# %% ../../nbs/files/09_output.ipynb #c6f0aeb5
 import json
 import re
 from collections.abc import Iterator
@@ -26,6 +26,7 @@ from prism_nb.core.records import (
     Record,
     Report,
     ReportClaims,
+    fingerprint,
 )
 from .manifest import read_manifest
 
@@ -76,7 +77,7 @@ def read_records(folder: Path, kind: type[R], problems: list[str] | None = None)
         except InputError as error:
             (warn if problems is None else problems.append)(str(error))
 
-# %% ../../nbs/files/09_output.ipynb #59ed7065
+# %% ../../nbs/files/09_output.ipynb #5bac8bc1
 class Run(NamedTuple):
     "A run in an output folder. It has a `result` or else a `cause`."
 
@@ -91,7 +92,8 @@ class Run(NamedTuple):
         return {
             "report_id": f"{query.query_id}__{report.run_id}",
             **report.model_dump(include={"query_id", "run_id", "setting", "doc_count", "lab"}),
-            "experiment": query.experiment or query.query_id,
+            # The release records no folder name, and two of its output folders may each have their own q01.
+            "experiment": query.experiment or f"{query.query_id}_{fingerprint(query.query_text)[:6]}",
             "category": query.category,
             **self.labels,
         }

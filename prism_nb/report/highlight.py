@@ -82,7 +82,7 @@ def _marked(text: str, offset: int, marks: Sequence[Mark]) -> Iterator[str]:
             if mark.place.end == stop:
                 yield f'<a class="pointer {mark.classes}" href="#claim-{mark.number}">{mark.number}</a>'
 
-# %% ../../nbs/report/02_highlight.ipynb #51bad20a
+# %% ../../nbs/report/02_highlight.ipynb #a564d899
 class Block(NamedTuple):
     "A paragraph, list or table as HTML, and the positions (from 0) of the claims that start in it."
 
@@ -101,7 +101,8 @@ class ReportText:
             self._blocks[-1].extend(_pieces(token))
         texts = ["".join(piece.text for piece in block) for block in self._blocks]
         self._starts = [0, *accumulate(map(len, texts))]
-        self._locator = Locator("".join(texts))
+        self.text = "".join(texts)  # what places refer to
+        self._locator = Locator(self.text)
 
     def find(self, claim: str, quote: str = "") -> Place | None:
         "Where the report makes `claim`, if it can be found."

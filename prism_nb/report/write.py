@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['InlinePage', 'WrittenReport', 'write_report']
 
-# %% ../../nbs/report/05_write.ipynb #1f3fa3fb
+# %% ../../nbs/report/05_write.ipynb #6a596b1d
 import html
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
@@ -20,37 +20,11 @@ from ..analysis.drawing import figure_files, new_axes
 from ..analysis.results import Results, load_results
 from ..analysis.table import Table
 from ..analysis.tables import mark_of
-from ..core.errors import InputError, StudyStopped
-from ..files.atomic import write_atomically
+from ..core.errors import InputError
 from ..files.names import safe_name
+from ..files.report_folder import replace_report
 from .contents import figure_entries, table_entries
 from .pages import Pages, ShownFigure
-
-# %% ../../nbs/report/05_write.ipynb #86fb8cbe
-_LISTING = ".report-files"
-
-
-def _listed(folder: Path) -> set[str]:
-    listing = folder / _LISTING
-    names = listing.read_text("utf-8", errors="replace").splitlines() if listing.is_file() else []
-    return {name for name in names if (folder / name).parent.resolve().is_relative_to(folder.resolve())}
-
-
-def _replace_files(folder: Path, names: set[str], files: Iterable[tuple[str, str | bytes]]) -> None:
-    "Write `files`, whose names are `names`, in place of the report in `folder`."
-    try:
-        old = _listed(folder)
-        if theirs := sorted(name for name in names - old if (folder / name).exists()):
-            raise InputError(f"{folder / theirs[0]} was not written by a report: move it, or choose another folder")
-        write_atomically(folder / _LISTING, "\n".join(sorted(old | names)))
-        for name, data in files:
-            write_atomically(folder / name, data)
-        for name in old - names:
-            if (folder / name).is_file():
-                (folder / name).unlink()
-        write_atomically(folder / _LISTING, "\n".join(sorted(names)))
-    except OSError as error:
-        raise StudyStopped(f"can't write the report in {folder}: {error.strerror}") from None
 
 # %% ../../nbs/report/05_write.ipynb #f4bdce14
 _INLINE_RUNS = 5
@@ -126,7 +100,7 @@ def _make_figures(report: WrittenReport, results: Results, runs: Runs) -> Iterat
         report._figures.append(ShownFigure(entry.title, stem := f"figures/{entry.name}", files[".svg"]))
         yield from ((stem + suffix, data) for suffix, data in files.items())
 
-# %% ../../nbs/report/05_write.ipynb #0f3a0e92
+# %% ../../nbs/report/05_write.ipynb #866368d4
 def write_report(
     results: Results | str | Path,
     destination: str | Path | None = None,
@@ -159,5 +133,5 @@ def write_report(
         report.left_out["Evidence pages"] = f"{without} of the {len(pages.runs)} runs have no claim texts"
     files[report.index.name] = pages.index(report._tables, report._figures, report.left_out)
     evidence = ((path, pages.evidence(report_id)) for path, report_id in paths.items())  # one in memory at a time
-    _replace_files(folder, {*files, *paths}, chain(evidence, files.items()))
+    replace_report(folder, {*files, *paths}, chain(evidence, files.items()))
     return report

@@ -86,7 +86,7 @@ def _owners(folder: Path) -> dict[Path, _Owner | None]:
             owners[path] = None
     return owners
 
-# %% ../../nbs/study/01_writer.ipynb #6ae04071
+# %% ../../nbs/study/01_writer.ipynb #9221c80f
 class Writer:
     "Puts a study's records in their places under `root`."
 
@@ -99,7 +99,8 @@ class Writer:
     def clear(self, query_ids: Collection[str], kinds: Sequence[type[Record]]) -> None:
         "Remove the records of these `kinds` that belong to these queries."
         shelf, shelved = self.root / "replaced" / time.strftime("%Y%m%d-%H%M%S"), set()
-        for kind in [*reversed(kinds), _Owner]:  # scores first, and progress snapshots last
+        in_order: list[type[Record]] = [*reversed(kinds), _Owner]  # scores first, and progress snapshots last
+        for kind in in_order:
             for path, owner in _owners(self.root / PLACES.get(kind, PROGRESS)).items():
                 if owner is None or owner.query_id not in query_ids:
                     continue

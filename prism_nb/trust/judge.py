@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['Row', 'MAX_ROWS', 'read_rows', 'Judged', 'judge']
 
-# %% ../../nbs/trust/02_judge.ipynb #e71c42b9
+# %% ../../nbs/trust/02_judge.ipynb #b31d0db8
 import json
 from dataclasses import dataclass
 from functools import partial
+from importlib.resources import files
 from pathlib import Path
 from statistics import mean
 from typing import Any, get_args
@@ -20,7 +21,6 @@ from ..core.records import MAX_CLAIM_CHARS, Status
 from ..core.sheets import open_text
 from ..core.text_table import text_table
 from ..evaluators.interface import Evaluator, ExtractTask, MatchTask, Verdicts
-from ..files.example import example_dir
 from ..stages.extraction import extract
 from ..stages.match import review_verdicts
 from ..stages.session import Question, Session, run_alone
@@ -115,7 +115,7 @@ class Judged:
             [f"{self.evaluator} answered {len(self.rows) - self.failed} of {len(self.rows)} rows", *told]
         )
 
-# %% ../../nbs/trust/02_judge.ipynb #e7aa61d8
+# %% ../../nbs/trust/02_judge.ipynb #db37be04
 async def _answer(session: Session, row: Row) -> Row:
     field = "status" if _is_pair(row) else "claim_type"
     try:
@@ -136,7 +136,7 @@ def judge(
     path: str | Path | None = None, *, evaluator: Evaluator, encoding: str = "utf-8", progress: bool = True
 ) -> Judged:
     "Put each row of a JSON Lines file to `evaluator`. With no file, it gets our own model-labelled probes."
-    rows = read_rows(Path(path), encoding) if path else read_rows(example_dir().parents[1] / "probes.jsonl")
+    rows = read_rows(Path(path), encoding) if path else read_rows(Path(str(files("prism_nb")), "assets/probes.jsonl"))
     for caveat in evaluator.caveats("\n".join(row.get("report") or row["text"] for row in rows)):
         warn(caveat)
 

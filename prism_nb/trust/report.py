@@ -19,7 +19,7 @@ from .corrected import corrected_scores
 from .labels import stored_labels
 from .stability import stability
 
-# %% ../../nbs/trust/11_report.ipynb #07d2ba31
+# %% ../../nbs/trust/11_report.ipynb #28cdb824
 def write_report(
     results: Results | str | Path, destination: str | Path | None = None, *, extra_tables: Sequence[Table] = ()
 ) -> write.WrittenReport:
@@ -37,6 +37,4 @@ def write_report(
             left_out["Corrected scores"] = str(reason)
     if repeat_folders(root):
         tables += stability(root).tables()
-    report = write.write_report(loaded, destination or root / "report", extra_tables=tables)
-    report.left_out |= left_out
-    return report
+    return write.write_report(loaded, destination or root / "report", extra_tables=tables, left_out=left_out)

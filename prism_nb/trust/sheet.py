@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['COLUMNS', 'CONTEXT_CHARS', 'MAX_CELL_CHARS', 'draw_sample', 'draw_review_sheet']
 
-# %% ../../nbs/trust/09_sheet.ipynb #e05192f2
+# %% ../../nbs/trust/09_sheet.ipynb #028d685c
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,8 +17,7 @@ from ..core.errors import InputError
 from ..core.records import fingerprint
 from ..core.sheets import sheet_bytes
 from ..files.atomic import write_atomically, write_json
-from ..report.highlight import plain_text
-from ..report.locate import Locator
+from ..report.highlight import ReportText
 from ..study.writer import locked
 from .agreement import verdict_label
 from .estimator import allocate
@@ -37,7 +36,7 @@ def draw_sample(items: pl.DataFrame, labelled: set[str], size: int, seed: int) -
     chances = {name: count / len(names) for name, names, count in zip(strata, open_items, counts, strict=True) if names}
     return Draw(seed=seed, strata=strata, chances=chances, drawn={name: texts[name] for name in drawn})
 
-# %% ../../nbs/trust/09_sheet.ipynb #d2580d08
+# %% ../../nbs/trust/09_sheet.ipynb #15f2d0fc
 COLUMNS = ["item", "adopted", "claim", "claim_type", "context", "injected_claims", "question", "rule", "note"]
 CONTEXT_CHARS = 400
 MAX_CELL_CHARS = 32_767  # Excel's limit
@@ -53,24 +52,24 @@ _RULE_BY_TYPE = {
 }
 
 
-def _context(text: str, locator: Locator, claim: dict[str, Any]) -> str:
-    if (place := locator.find(claim["text"], claim["quote"] or "")) is None:
+def _context(report: ReportText, claim: dict[str, Any]) -> str:
+    if (place := report.find(claim["text"], claim["quote"] or "")) is None:
         return "(the claim could not be located in its report)"
     start, end = max(0, place.start - CONTEXT_CHARS), place.end + CONTEXT_CHARS
-    return "…" * (start > 0) + " ".join(text[start:end].split()) + "…" * (end < len(text))
+    lines = filter(None, map(str.strip, report.text[start:end].splitlines()))
+    return "…" * (start > 0) + "\n".join(lines) + "…" * (end < len(report.text))
 
 
 def _rows(results: Results, claims: pl.DataFrame) -> list[dict[str, Any]]:
     reports = {report_id: (question, text) for report_id, question, text in results.texts.rows()}
 
     @cache
-    def readable(report_id: str) -> tuple[str, Locator]:
-        text = plain_text(reports[report_id][1]) if report_id in reports else ""
-        return text, Locator(text)
+    def readable(report_id: str) -> ReportText:
+        return ReportText(reports[report_id][1] if report_id in reports else "")
 
     return [
         {name: claim[name] for name in ("item", "claim_type", "injected_claims")}
-        | {"claim": claim["text"], "context": _context(*readable(claim["report_id"]), claim)}
+        | {"claim": claim["text"], "context": _context(readable(claim["report_id"]), claim)}
         | {"rule": _RULE + _RULE_BY_TYPE[claim["claim_type"]]}
         | {"question": reports.get(claim["report_id"], [""])[0]}
         for claim in claims.sort("item").iter_rows(named=True)
