@@ -18,31 +18,47 @@ def run(*command, folder, succeeds=True):
     return done.stdout + done.stderr
 
 
-def test_a_wheel_built_from_the_sdist_does_all_but_local_judging_and_a_git_url_adds_that(tmp_path):
-    tracked = run("git", "ls-files", "-z", folder=ROOT).strip("\0").split("\0")
-    source, home, bin = tmp_path / "source", tmp_path / "home", tmp_path / "env/bin"
-    for name in tracked:
+@pytest.fixture
+def source(tmp_path):
+    "A repository of the tracked files as they are now, so that nothing untracked can make an install work."
+    source = tmp_path / "source"
+    for name in run("git", "ls-files", "-z", folder=ROOT).strip("\0").split("\0"):
         (source / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, source / name)
-    for step in (
-        ["init"],
-        ["add", "."],
-        ["-c", "user.name=test", "-c", "user.email=test@invalid", "commit", "-m", "."],
-    ):
-        run("git", *step, folder=source)
-    run(sys.executable, "-m", "build", "--outdir", tmp_path, source, folder=tmp_path)  # an sdist, then its wheel
-    run(sys.executable, "-m", "venv", bin.parent, folder=tmp_path)
-    run(bin / "pip", "install", "--no-compile", *tmp_path.glob("*.whl"), folder=tmp_path)
+    run("git", "init", folder=source)
+    run("git", "add", ".", folder=source)
+    run("git", "-c", "user.name=test", "-c", "user.email=test@invalid", "commit", "-m", ".", folder=source)
+    return source
 
+
+@pytest.fixture
+def bin(tmp_path):
+    "The programs of an empty environment."
+    run(sys.executable, "-m", "venv", "env", folder=tmp_path)
+    return tmp_path / "env/bin"
+
+
+def test_a_wheel_built_from_the_sdist_does_all_but_local_judging(tmp_path, source, bin):
+    run(sys.executable, "-m", "build", "--outdir", tmp_path, source, folder=tmp_path)  # an sdist, then its wheel
+    run(bin / "pip", "install", "--no-compile", *tmp_path.glob("*.whl"), folder=tmp_path)
     installed = {line.partition("==")[0] for line in run(bin / "pip", "freeze", folder=tmp_path).lower().split()}
     assert "openai" in installed and not installed & {"torch", "nbdev", "fastcore", "ipython", "jupyter_core"}
-    check_the_base_install(bin, home)
+    check_the_base_install(bin, tmp_path / "home")
 
-    run(bin / "pip", "uninstall", "-y", "prism_nb", folder=home)
-    from_git = f"prism_nb[local] @ git+{source.as_uri()}"
-    run(bin / "pip", "install", "--no-compile", "-c", ROOT / "constraints.txt", from_git, folder=home)
-    assert "Scores in percent, by local:" in run(bin / "prism-nb", "demo", folder=home)
-    assert (home / "outputs/demo/report/index.html").exists()
+    (wheel,) = tmp_path.glob("*.whl")
+    run(bin / "pip", "install", "--no-compile", "-c", ROOT / "constraints.txt", f"{wheel}[local]", folder=tmp_path)
+    assert "Scores in percent, by local:" in run(bin / "prism-nb", "demo", folder=tmp_path / "home")
+    assert (tmp_path / "home/outputs/demo/report/index.html").exists()
+
+
+def test_a_git_url_does_the_same(tmp_path, source, bin):
+    run(bin / "pip", "install", "--no-compile", f"git+{source.as_uri()}", folder=tmp_path)
+    check_the_base_install(bin, tmp_path / "home")
+
+    # pip 23 takes an extra only from a URL with a host.
+    with_extra = f"prism_nb[local] @ git+file://localhost{source}"
+    run(bin / "pip", "install", "--no-compile", "-c", ROOT / "constraints.txt", with_extra, folder=tmp_path)
+    assert "Scores in percent, by local:" in run(bin / "prism-nb", "demo", folder=tmp_path / "home")
 
 
 def check_the_base_install(bin, home):

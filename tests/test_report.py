@@ -7,6 +7,7 @@ from made_up import run, write_folder
 
 from prism_nb.analysis.packed import load_packed
 from prism_nb.core.errors import InputError, PrismError
+from prism_nb.files import report_folder
 from prism_nb.report import write
 from prism_nb.report.write import write_report
 
@@ -65,14 +66,14 @@ def test_a_new_report_leaves_nothing_stale_and_keeps_the_users_files(tmp_path, n
 def test_an_interrupted_report_is_cleaned_up_by_the_next(tmp_path, no_figures, monkeypatch):
     full, small = (write_folder(tmp_path / str(count), [run("a", "F")] * count) for count in (3, 1))
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        real = write.write_atomically
+        real = report_folder.write_atomically
 
         def interrupted(path, data):
             if path.suffix == ".csv":
                 raise KeyboardInterrupt
             real(path, data)
 
-        patch.setattr(write, "write_atomically", interrupted)
+        patch.setattr(report_folder, "write_atomically", interrupted)
         write_report(full, tmp_path / "used")
     write_report(small, tmp_path / "used")
     assert files_in(tmp_path / "used") == files_in(write_report(small).index.parent)
