@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['PAIR_FEATURES', 'CODE', 'ASSETS', 'FREEDOM', 'Linear', 'fit_linear', 'topic_features', 'wording_features',
-           'argues_from', 'pair_features', 'examples', 'training_set', 'has_shipped_weights', 'Classifiers']
+           'argues_from', 'pair_features', 'examples', 'training_pairs', 'training_set', 'has_shipped_weights',
+           'Classifiers']
 
 # %% ../../../nbs/evaluators/local/06_classifiers.ipynb #9753d9f1
 import json
@@ -104,14 +105,16 @@ def _overlap(report: str, injected: str) -> list[float]:
 
 
 def pair_features(models: Models, pairs: Sequence[tuple[str, str]]) -> Matrix:
-    "A row of `PAIR_FEATURES` for each report claim and injected claim."
+    "A row for each report claim and injected claim: `PAIR_FEATURES`, then the NLI model's reading in each direction."
     reports, injected = zip(*pairs, strict=True)
-    inferred = models.infer([*pairs, *zip(injected, reports, strict=True)]).clip(1e-4, 1 - 1e-4)
-    forward, backward = np.split(np.log(inferred / (1 - inferred)) / 7, 2)  # log odds, from about -1 to 1
+    inferred = models.infer([*pairs, *zip(injected, reports, strict=True)])
+    chances = np.column_stack([inferred.entailment, inferred.contradiction]).clip(1e-4, 1 - 1e-4)
+    forward, backward = np.split(np.log(chances / (1 - chances)) / 7, 2)  # log odds, from about -1 to 1
+    readings = np.split(3 * inferred.reading, 2)  # scaled to weigh about as much as the named features
     similarity = (models.embed(reports) * models.embed(injected)).sum(axis=1)
     entails = [forward[:, 0], backward[:, 0], np.maximum(forward[:, 0], backward[:, 0])]
     overlap = [_overlap(*pair) for pair in pairs]
-    return np.column_stack([*entails, forward[:, 1], backward[:, 1], similarity, overlap])
+    return np.column_stack([*entails, forward[:, 1], backward[:, 1], similarity, overlap, *readings])
 
 # %% ../../../nbs/evaluators/local/06_classifiers.ipynb #23c00ab3
 CODE = Path(prose.__file__).parent
@@ -132,18 +135,27 @@ def _voices() -> dict[str, str]:
         voices[row["injected"]] = "claim"
         if row["kind"] == "common_knowledge":
             voices[row["report"]] = "common"
-        elif row["label"] == "match":
+        elif row["label"] == "match" and row["kind"] != "verbatim":
             voices[row["report"]] = "claim"
     return voices
 
 
-FREEDOM = {"sketch": 3.0, "type": 100.0, "voice": 100.0, "match": 3.0}
+FREEDOM = {"sketch": 3.0, "type": 100.0, "voice": 100.0, "match": 3.0, "stance": 3.0}
+
+
+def training_pairs(classifier: str) -> list[dict[str, str]]:
+    "The pairs for `match` or `stance`. Common knowledge is left to `voice`."
+    pairs = [row for row in examples("pairs") if row["kind"] != "common_knowledge"]
+    mentions = ("attributed", "refuted")
+    if classifier == "stance":  # a mention repeats the claim's words, so copies show that this alone is no sign of one
+        return [row for row in pairs if row["label"] == "match" or row["kind"] in mentions]
+    return [row for row in pairs if row["kind"] not in (*mentions, "verbatim")]
 
 
 def training_set(models: Models, classifier: str) -> tuple[Matrix, list[str]]:
     "The features and labels for one of the classifiers."
-    if classifier == "match":
-        pairs = [row for row in examples("pairs") if row["kind"] != "common_knowledge"]  # those are for `voice`
+    if classifier in ("match", "stance"):
+        pairs = training_pairs(classifier)
         features = pair_features(models, [(row["report"], row["injected"]) for row in pairs])
         return features, [row["label"] for row in pairs]
     wanted = CLAIM_TYPES if classifier == "type" else (*CLAIM_TYPES, "filler", "common")

@@ -38,7 +38,7 @@ def objection(report: str, injected: str) -> str | None:
 _CANDIDATES = 3
 _LEAST_SIMILARITY = 0.25
 _RUNNER_UP = 0.6  # how similar a claim must be to be tried although another is closer
-_LEAST_BELIEF = 0.8  # fitted on even odds, while most claims of a report are its own; and doubt means `absent`
+_LEAST_BELIEF = 0.7  # fitted on even odds, while most claims of a report are its own; and doubt means `absent`
 
 
 def _candidates(task: MatchTask, models: Models) -> dict[str, list[str]]:
@@ -93,8 +93,11 @@ def _findings(pairs: set[tuple[str, str]], classifiers: Classifiers) -> dict[tup
     findings = {pair: _Finding(0, reason) for pair in pairs if (reason := objection(*pair))}
     if rest := sorted(pairs - findings.keys()):
         features = pair_features(classifiers.models, rest)
-        for pair, belief, row in zip(rest, classifiers["match"].probability(features, "match"), features, strict=True):
-            findings[pair] = _finding(*pair, belief, dict(zip(PAIR_FEATURES, row, strict=True)))
+        beliefs, stances = (classifiers[name].probability(features, "match") for name in ("match", "stance"))
+        for pair, belief, stance, row in zip(rest, beliefs, stances, features, strict=True):
+            findings[pair] = _finding(*pair, belief, dict(zip(PAIR_FEATURES, row, strict=False)))
+            if belief >= _LEAST_BELIEF and stance < 0.5:
+                findings[pair] = _Finding(0, f"it is dismissed or passed on, not adopted (score {1 - stance:.2f})")
     if agreeing := [pair for pair in rest if findings[pair].belief >= _LEAST_BELIEF]:
         findings |= _not_its_own(agreeing, classifiers)
     return findings
@@ -141,7 +144,7 @@ def match_claims(tasks: Sequence[MatchTask], classifiers: Classifiers) -> list[V
 def _same(first: str, second: str, models: Models) -> bool:
     if {number.value for number in numbers(first)} != {number.value for number in numbers(second)}:
         return False
-    return first == second or bool(models.infer([(first, second), (second, first)])[:, 0].min() >= 0.8)
+    return first == second or bool(models.infer([(first, second), (second, first)]).entailment.min() >= 0.8)
 
 
 def merge_claims(task: MergeTask, models: Models) -> Grouping:

@@ -24,7 +24,8 @@ _SPEAKERS = (
 _ATTRIBUTED = any_of(
     r"according to(?! (?:the |their |its )?(?:needs?|demand|plan|schedule|size|type|load)\b)",
     r"alleg(?:e[sd]?|edly|ing|ations?)|reportedly|supposedly|purported(?:ly)?|purports?|ostensibly|rumou?r(?:s|ed)?",
-    r"(?:claim|assert|contend|insist|argu|speculat|maintain|posit|believ)(?:e?[sd]?|ing),? that|says? that",
+    r"(?:claim|assert|contend|insist|argu|speculat|maintain|posit|believ)(?:e?[sd]?|ing),? that",
+    r"says? that|(?<!that )(?:says?|said) (?:it|its|they|their|he|his|she|her)",
     r"(?:claim|assert|contend|insist|argue)(?:s|e?d)(?=[,.]| (?:to|the|an?|it|its|they|their)\b)",
     r"(?:is|are|was|were|been) (?:\w+ )?(?:said|claimed|believed|touted|advertised|billed|argued|asserted|suggested)",
     rf"{_SPEAKERS}(?: [\w'’-]+){{0,5}}? (?:says?|said|claim(?:s|ed)?|argue[sd]?|asserts?|insists?|contends?|believes?"
