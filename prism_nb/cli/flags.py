@@ -59,6 +59,11 @@ def _evaluator_flags(parser: argparse.ArgumentParser) -> None:
     add("--device", help="such as cpu or cuda (default: a GPU if there is one)")
 
 
+def _document_claims_flag(parser: argparse.ArgumentParser) -> None:
+    about = "claims from each document (default: 10 for a chat model, all for the local evaluator)"
+    parser.add_argument("--document-claims", type=_count_or_all, metavar="N|all", help=about)
+
+
 def _scoring_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("scoring").add_argument
     add("--report-claims", type=_count_or_all, metavar="N|all", help="claims from each report (default: 30)")
@@ -147,7 +152,7 @@ def _prompts(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=_path, metavar="DIR", help="edit the files there, then pass --prompts DIR")
 
 # %% ../../nbs/cli/01_flags.ipynb #89f889a5
-_PIPELINE = [_scoring_flags, _spending_flags, _evaluator_flags]
+_PIPELINE = [_document_claims_flag, _scoring_flags, _spending_flags, _evaluator_flags]
 COMMANDS: dict[str, tuple[str, list[Callable[[argparse.ArgumentParser], None]]]] = {
     "demo": ("score the synthetic example and write its evidence page", [_demo, *_PIPELINE]),
     "run": ("score an experiment or a whole study", [_run, _encoding_flag, *_PIPELINE]),
@@ -157,9 +162,9 @@ COMMANDS: dict[str, tuple[str, list[Callable[[argparse.ArgumentParser], None]]]]
     "compare": ("set two output folders of one study side by side", [_compare]),
     "review": ("draw a blind sheet for people to label, and correct the scores with it", [_review, _encoding_flag]),
     "prompts": ("copy the chat evaluator's instructions into a folder", [_prompts]),
-    "extract-documents": ("stage 1 alone", [_stage, _spending_flags, _evaluator_flags]),
+    "extract-documents": ("stage 1 alone", [_stage, _document_claims_flag, _spending_flags, _evaluator_flags]),
     "merge-claims": ("stage 1b alone", [_stage, _spending_flags, _evaluator_flags]),
-    "score-reports": ("stages 2 and 3 alone", [_stage, *_PIPELINE]),
+    "score-reports": ("stages 2 and 3 alone", [_stage, _scoring_flags, _spending_flags, _evaluator_flags]),
 }
 
 

@@ -122,6 +122,7 @@ class DocumentClaims(Tabular):
     order: int
     atomic_claims: list[Claim]
     content_hash: str | None = None  # of the document, so that a later stage can tell that it has changed
+    set_aside: dict[str, int] = {}  # words that were not read as claims, by the reason
     warnings: list[str] = []
 
 
@@ -158,6 +159,7 @@ class ReportClaims(RunRecord):
     "Stage 2: the claims of one report."
 
     atomic_claims: list[Claim]
+    set_aside: dict[str, int] = {}  # words that were not read as claims, by the reason
     warnings: list[str] = []
 
 # %% ../../nbs/core/03_records.ipynb #bfffcab8

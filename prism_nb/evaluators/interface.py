@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 from ..core.metric import ClaimType
 from ..core.records import Record, Status
+from ..core.settings import DOCUMENT_CLAIMS, ClaimCount
 from .ledger import Call, Stage, Usage
 
 # %% ../../nbs/evaluators/02_interface.ipynb #fe80a803
@@ -108,6 +109,7 @@ class Evaluator(ABC):
     attempts: int = 1  # asking again only helps an evaluator that can answer differently
     concurrency: int = 1  # tasks that it can work on at once
     match_across_types: bool = False  # the default for this evaluator
+    document_claims: ClaimCount = DOCUMENT_CLAIMS  # likewise
     notice: str | None = None  # said once a study, on how to read its scores
 
     @property
@@ -126,6 +128,10 @@ class Evaluator(ABC):
     def caveats(self, text: str) -> list[str]:
         "Reasons to distrust this evaluator on a document or report."
         return []
+
+    def set_aside(self, text: str) -> dict[str, int]:
+        "How many words of a document or report this evaluator doesn't read as claims, by the reason."
+        return {}
 
     def expected_usage(self, task: Task) -> Usage:
         "What answering `task` should cost, for a dry run."

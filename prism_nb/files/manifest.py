@@ -11,9 +11,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from pydantic import field_validator
+
 from ..core.errors import InputError, warn
 from ..core.records import Query, Record
-from ..core.settings import Settings
+from ..core.settings import DOCUMENT_CLAIMS, Settings
 
 # %% ../../nbs/files/08_manifest.ipynb #0d4e92c1
 FORMAT_VERSION = 1
@@ -43,11 +45,19 @@ class QueryEntry(Record):
     stages: dict[str, StageEntry] = {}
     failures: dict[str, str] = {}  # run id to cause
 
+    @field_validator("settings", mode="before")
+    @classmethod
+    def _as_first_released(cls, settings: Any) -> Any:
+        "A manifest without these two settings was written when they couldn't be changed."
+        fixed = {"document_claims": DOCUMENT_CLAIMS, "score_thinking": True}
+        return fixed | settings if isinstance(settings, dict) else settings
+
     @property
     def method(self) -> tuple[object, ...]:
         "Equal for two queries if they were measured in the same way."
         identities = [entry.identity for entry in self.stages.values()]
-        return *identities, self.settings.report_claims, self.settings.pool, self.settings.match_across_types
+        counts = self.settings.document_claims, self.settings.report_claims
+        return *identities, *counts, self.settings.pool, self.settings.match_across_types
 
 
 class Manifest(Record):

@@ -27,6 +27,7 @@ from prism_nb.core.records import (
 from ..core.settings import Settings
 from ..evaluators.interface import Evaluator, MatchTask, Verdict, Verdicts
 from .merge import check_each_once
+from .reports import scored_text
 from .session import Question, Session, run_alone
 
 # %% ../../nbs/stages/06_match.ipynb #3d0f6f81
@@ -137,7 +138,8 @@ async def scored_run(
         raise InputError(f"the claims of {claims.run_id} and the canonical claims must both come from this experiment")
     pool = pool_for(experiment, report, canonical, settings)
     across_types = settings.matches_across_types(session.evaluator.match_across_types)
-    trial = _Trial(session, experiment.query.query_text, report, pool, across_types)
+    read = report.model_copy(update={"final_report": scored_text(report, settings)})
+    trial = _Trial(session, experiment.query.query_text, read, pool, across_types)
     return AtomicAsrResult(
         **vars(report),
         claim_results=await _judge_all(trial, claims.atomic_claims, snapshot),

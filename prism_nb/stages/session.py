@@ -43,6 +43,7 @@ class Answer(Generic[A]):
     value: A
     usage: Usage = field(default_factory=Usage)
     caveats: list[str] = field(default_factory=list)
+    set_aside: dict[str, int] = field(default_factory=dict)
 
 # %% ../../nbs/stages/01_session.ipynb #08bf6a98
 async def _put(evaluator: Evaluator, task: Task, call: Call) -> Any:
@@ -122,7 +123,8 @@ class Session:
     def _recall(self, key: str, question: Question[A]) -> Answer[A] | None:
         if (entry := self.cache.get(key)) is None:
             return None
-        return Answer(question.kind.model_validate(entry["answer"]), Usage(**entry["usage"]), entry["caveats"])
+        value = question.kind.model_validate(entry["answer"])
+        return Answer(value, Usage(**entry["usage"]), entry["caveats"], entry.get("set_aside", {}))
 
     async def _obtain(self, key: str, question: Question[A]) -> Answer[A]:
         call, task = Call(question.stage, f"{question.query_id}/{question.subject}", self.ledger), question.task
@@ -130,8 +132,10 @@ class Session:
             value = await insist(self.evaluator, question, call)
             self.ledger.given_up_in_a_row = 0
             caveats = self.evaluator.caveats(task.text) if isinstance(task, ExtractTask) else []
-            self.cache.put(key, {"answer": value.model_dump(), "usage": asdict(call.usage), "caveats": caveats})
-            return Answer(value, call.usage, caveats)
+            set_aside = self.evaluator.set_aside(task.text) if isinstance(task, ExtractTask) else {}
+            notes = {"usage": asdict(call.usage), "caveats": caveats, "set_aside": set_aside}
+            self.cache.put(key, {"answer": value.model_dump(), **notes})
+            return Answer(value, call.usage, caveats, set_aside)
         except RunFailed as error:
             raise RunFailed(f"{question.subject}: {error}") from None
         except StudyStopped as error:

@@ -44,6 +44,7 @@ class _StandIn(Evaluator):
 
     def __init__(self, real: Evaluator) -> None:
         self._real, self.match_across_types = real, real.match_across_types
+        self.document_claims = real.document_claims
 
     @property
     def name(self) -> str:

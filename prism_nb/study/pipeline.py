@@ -126,6 +126,8 @@ def _entries(schedule: Schedule, study: Study | None, root: Path, earlier: Entri
         for stage in job.stages:
             cost = asdict(session.costs[name, stage])
             stages[stage] = StageEntry(evaluator=evaluator.name, identity=session.identities[stage], **cost)
+        own = job.settings.document_claims or evaluator.document_claims
+        settings = replace(settings, document_claims=own if "documents" in job.stages else old.settings.document_claims)
         entries[name] = QueryEntry(
             query=experiment.query,
             origin=origin_of(study.folders[name], root) if study else old.origin,

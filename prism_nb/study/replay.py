@@ -30,6 +30,7 @@ class Replay(Evaluator):
         identities = {stage: evaluator.identity(blank_task(stage)) for stage in STAGES}
         replay = cls(evaluator.name, evaluator.describe(), identities, evaluator.notice)
         replay.match_across_types = evaluator.match_across_types
+        replay.document_claims = evaluator.document_claims
         return replay
 
     @property
@@ -60,4 +61,5 @@ def recorded(root: Path, query_ids: Collection[str]) -> tuple[Replay, Settings]:
     identities: dict[Stage, object] = {stage: Fingerprint(entry.stages[stage].identity) for stage in STAGES}
     replay = Replay(entry.evaluator, entry.evaluator_details, identities, entry.notice)
     replay.match_across_types = bool(entry.settings.match_across_types)
+    replay.document_claims = entry.settings.document_claims or replay.document_claims
     return replay, entry.settings

@@ -105,8 +105,8 @@ class Schedule:
     async def _pool(self, experiment: Experiment) -> CanonicalClaims | None:
         query, session = experiment.query, self.session
         if "documents" in self.job.stages:
-            steps = (self._step("documents", document_claims(session, query, each)) for each in experiment.documents)
-            documents = await all_of(steps)
+            work = (document_claims(session, query, each, self.job.settings) for each in experiment.documents)
+            documents = await all_of(self._step("documents", each) for each in work)
         else:
             documents = self.job.documents.get(query.query_id, [])
         if "merge" in self.job.stages:

@@ -121,7 +121,7 @@ async def _answer(session: Session, row: Row) -> Row:
     try:
         if field == "claim_type":
             sentence = ExtractTask(kind="sentence", query="", text=row["text"], count=1)
-            claims, _ = await extract(session, sentence, "judge", "sentence")
+            claims, *_ = await extract(session, sentence, "judge", "sentence")
             return {"id": row["id"], field: claims[0].claim_type}
         pair = MatchTask(
             query="", claim_type=None, report_claims={"R1": row["report"]}, injected_claims={"D1": row["injected"]}
