@@ -24,7 +24,7 @@ website:
       - auto: stages
       - auto: study
       - auto: analysis
-      - auto: report
+      - auto: pages
       - auto: trust
       - auto: paper
       - auto: cli
