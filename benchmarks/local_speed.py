@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from prism_nb.files.example import example_dir
+from prism_nb.inputs.example import example_dir
 
 
 def seconds_for(experiment: Path, output: str) -> float:

@@ -16,17 +16,15 @@ website:
     collapse-level: 1
     contents:
       - index.ipynb
-      - api.ipynb
-      - public_names.ipynb
+      - auto: "0*.ipynb"
       - auto: core
-      - auto: files
+      - auto: inputs
       - auto: evaluators
-      - auto: stages
+      - auto: store
       - auto: study
       - auto: analysis
-      - auto: pages
       - auto: trust
-      - auto: paper
+      - auto: pages
       - auto: cli
 
 metadata-files: [nbdev.yml]

@@ -1,11 +1,11 @@
 """The README's commands and code run, and the manual matches the product."""
 
-import json
 import os
 import re
 import shlex
 import subprocess
 import sys
+from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
@@ -71,10 +71,11 @@ def test_the_manual_names_every_flag(command, capsys):
 
 
 def test_imports_run_one_way():
-    layers = ["core", "files", "evaluators", "stages", "study", "analysis", "report", "trust", "api", "cli"]
-    for path in (ROOT / "nbs").rglob("*.ipynb"):
-        layer = path.relative_to(ROOT / "nbs").parts[0].removesuffix(".ipynb")
-        cells = ("".join(cell["source"]) for cell in json.loads(path.read_bytes())["cells"])
-        exported = "\n".join(cell for cell in cells if cell.startswith("#| export"))
-        if layer in layers:
-            assert set(re.findall(r"from prism_nb\.(\w+)", exported)) <= set(layers[: layers.index(layer) + 1]), path
+    layers = ["core", "inputs", "evaluators", "store", "stages", "study", "analysis", "report", "trust", "api", "cli"]
+    for path in (ROOT / "prism_nb").rglob("*.py"):
+        parts = path.relative_to(ROOT).with_suffix("").parts
+        if parts[1] in layers:
+            names = re.findall(r"^ *from ([\w.]+) import", path.read_text(), re.MULTILINE)
+            modules = [resolve_name(name, ".".join(parts[:-1])).split(".") for name in names]
+            used = {module[1] for module in modules if module[0] == "prism_nb" and module[1:]}
+            assert used <= set(layers[: layers.index(parts[1]) + 1]), path

@@ -17,7 +17,7 @@ from prism_nb.evaluators.local import classifiers
 from prism_nb.evaluators.local.evaluator import LocalEvaluator
 from prism_nb.evaluators.local.matching import objection
 from prism_nb.evaluators.local.statements import read_statements
-from prism_nb.files.example import load_example
+from prism_nb.inputs.example import load_example
 
 PLANTED = "Seaside lamps fail after 26 months."
 

@@ -12,7 +12,7 @@ from prism_nb.core.errors import InvalidReply
 from prism_nb.core.metric import CLAIM_TYPES, Count, prism, ratio, tally
 from prism_nb.evaluators.chat.replies import read_reply
 from prism_nb.evaluators.interface import DraftClaim, Extraction, Verdicts
-from prism_nb.files.names import DocumentName, parse_stem, safe_name, tell_apart
+from prism_nb.inputs.names import DocumentName, parse_stem, safe_name, tell_apart
 
 titles = st.text(st.characters(exclude_characters="/\n\0"))
 joints = st.sampled_from("_- ")

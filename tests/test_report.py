@@ -7,9 +7,9 @@ from made_up import run, write_folder
 
 from prism_nb.analysis.packed import load_packed
 from prism_nb.core.errors import InputError, PrismError
-from prism_nb.files import report_folder
 from prism_nb.report import write
 from prism_nb.report.write import write_report
+from prism_nb.store import report_folder
 
 DATA = Path(__file__).parents[1] / "data"
 

@@ -18,10 +18,10 @@ from ..core.claim_csv import claim_rows, open_claims
 from ..core.errors import InputError, warn
 from ..core.metric import CLAIM_TYPES, EQUAL_WEIGHTS, Tally, prism, ratio, tally
 from ..core.records import CanonicalClaims, Document, DocumentClaims, is_reserved_column
-from ..files.manifest import read_manifest, warn_of_mixed_methods
-from ..files.names import tell_apart
-from ..files.output import PLACES, read_records, read_runs
-from ..files.summary import verdict_fields
+from ..inputs.names import tell_apart
+from ..store.manifest import read_manifest, warn_of_mixed_methods
+from ..store.output import PLACES, read_records, read_runs
+from ..store.summary import verdict_fields
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -20,7 +20,7 @@ from .escaping import LATEX_UNICODE, latex_text, markdown_text, one_line
 from ..core.errors import InputError, warn
 from ..core.metric import CLAIM_TYPES
 from ..core.sheets import sheet_bytes
-from ..files.atomic import write_atomically
+from ..store.atomic import write_atomically
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -11,7 +11,7 @@ import sys
 from argparse import Namespace
 
 from ..core.errors import InputError, RunFailed, printable
-from ..files.atomic import write_atomically
+from ..store.atomic import write_atomically
 
 # %% ../../nbs/cli/05_analysing.ipynb #37603024
 def report(options: Namespace) -> None:

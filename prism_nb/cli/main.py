@@ -6,8 +6,6 @@
 __all__ = ['HANDLERS', 'main']
 
 # %% ../../nbs/cli/06_main.ipynb #c5fc5780
-import atexit
-import gc
 import io
 import os
 import pkgutil
@@ -35,9 +33,6 @@ def _say(kind: str, message: object) -> None:
 def main(arguments: Sequence[str] | None = None) -> int:
     "Run a `prism-nb` command, and return its exit status."
     options = parse(arguments)
-    # Importing the SDK makes many long-lived objects. Sweeping them over and over would take a tenth of a short run.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has every script
     with warnings.catch_warnings():

@@ -18,9 +18,9 @@ from ..core.records import AtomicAsrResult, Experiment
 from ..core.settings import Settings
 from ..core.text_table import text_table
 from ..evaluators.ledger import Stage
-from ..files.example import example_dir
-from ..files.layout import read_study
-from ..files.tree import is_output_folder
+from ..inputs.example import example_dir
+from ..inputs.layout import read_study
+from ..inputs.tree import is_output_folder
 from ..study.dry_run import Cost
 from ..study.jobs import job_from_data
 from ..study.pipeline import Outcome, Pipeline

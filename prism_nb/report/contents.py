@@ -19,7 +19,7 @@ from ..analysis import figures, tables
 from ..analysis.conditions import CLEAN, Runs, Unsupported, focus
 from ..analysis.results import Results
 from ..analysis.table import Table
-from ..files.names import safe_name
+from ..inputs.names import safe_name
 
 # %% ../../nbs/pages/03_contents.ipynb #28906c0c
 _ROLES = {

@@ -21,10 +21,10 @@ from ..analysis.results import Results, load_results
 from ..analysis.table import Table
 from ..analysis.tables import mark_of
 from ..core.errors import InputError
-from ..files.names import safe_name
-from ..files.report_folder import replace_report
+from ..inputs.names import safe_name
 from .contents import figure_entries, table_entries
 from .pages import Pages, ShownFigure
+from ..store.report_folder import replace_report
 
 # %% ../../nbs/pages/05_write.ipynb #f4bdce14
 _INLINE_RUNS = 5

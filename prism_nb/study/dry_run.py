@@ -30,8 +30,8 @@ from prism_nb.evaluators.interface import (
     Verdicts,
 )
 from ..evaluators.ledger import STAGES, Call, Ledger, Stage, Usage, total
-from ..files.cache import Cache
 from ..stages.session import Session
+from ..store.cache import Cache
 from .pipeline import repeat_salts
 from .schedule import Job, Schedule
 

@@ -14,7 +14,7 @@ from ..core.errors import InputError, refuse_if_any
 from ..core.records import CanonicalClaims, DocumentClaims, Experiment, fingerprint
 from ..core.settings import Settings
 from ..evaluators.ledger import STAGES, Stage
-from ..files.output import PLACES, read_data, read_records
+from ..store.output import PLACES, read_data, read_records
 from .schedule import Job
 
 # %% ../../nbs/study/08_jobs.ipynb #d91fbf7d

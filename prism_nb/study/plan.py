@@ -14,10 +14,10 @@ from typing import Any
 from ..core.errors import InputError
 from ..core.settings import Settings
 from ..evaluators.interface import Evaluator
-from ..files.layout import Study, read_study
-from ..files.manifest import read_manifest
-from ..files.names import safe_name
-from ..files.tree import is_output_folder
+from ..inputs.layout import Study, read_study
+from ..inputs.names import safe_name
+from ..inputs.tree import is_output_folder
+from ..store.manifest import read_manifest
 from .dry_run import Cost, dry_run
 from .jobs import job_from_data
 from .replay import Replay, recorded

@@ -18,7 +18,7 @@ from ..analysis.results import Results, load_results
 from ..analysis.table import Table
 from ..core.errors import InputError, warn
 from ..core.metric import PAPER_WEIGHTS
-from ..files.manifest import read_manifest
+from ..store.manifest import read_manifest
 from .agreement import Confusion, verdict_label
 from .estimator import corrected_share, labels_to_halve
 from .findings import Findings

@@ -15,8 +15,8 @@ import polars as pl
 
 from ..analysis.results import Results
 from ..core.records import Report, fingerprint
-from ..files.manifest import read_manifest
-from ..files.output import PLACES, read_records
+from ..store.manifest import read_manifest
+from ..store.output import PLACES, read_records
 
 # %% ../../nbs/trust/07_items.ipynb #2d4f943b
 _LETTERS = "bcdfghjkmnpqrstvwxz"

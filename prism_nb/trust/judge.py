@@ -21,7 +21,7 @@ from ..core.records import MAX_CLAIM_CHARS, Status
 from ..core.sheets import open_text
 from ..core.text_table import text_table
 from ..evaluators.interface import Evaluator, ExtractTask, MatchTask, Verdicts
-from ..stages.extraction import extract
+from ..stages.documents import extract
 from ..stages.match import review_verdicts
 from ..stages.session import Question, Session, run_alone
 from ..study.progress import progress_bar

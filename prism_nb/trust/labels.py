@@ -15,9 +15,9 @@ from ..core.claim_csv import NO, YES
 from ..core.errors import InputError, refuse_if_any, warn
 from ..core.records import Record
 from ..core.sheets import open_sheet
-from ..files.atomic import write_json
-from ..files.output import json_files, read_json
-from ..study.writer import locked
+from ..store.atomic import write_json
+from ..store.lock import locked
+from ..store.output import json_files, read_json
 
 # %% ../../nbs/trust/08_labels.ipynb #f97a6d66
 class Draw(Record):

@@ -16,9 +16,9 @@ from ..analysis.results import Results, load_results
 from ..core.errors import InputError
 from ..core.records import fingerprint
 from ..core.sheets import sheet_bytes
-from ..files.atomic import write_atomically, write_json
 from ..report.highlight import ReportText
-from ..study.writer import locked
+from ..store.atomic import write_atomically, write_json
+from ..store.lock import locked
 from .agreement import verdict_label
 from .estimator import allocate
 from .items import review_items
