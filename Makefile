@@ -26,7 +26,8 @@ notebooks: .venv/dev
 	$(BIN)/jupyter lab nbs/index.ipynb
 
 figures: .venv/dev
-	$(BIN)/nbdev-test nbs/paper --n-workers 0
+	for notebook in 08_tables 09_figures analysis/19_reported; do $(BIN)/nbdev-test nbs/$$notebook.ipynb --n-workers 0 || exit; done
+	@echo "The tables and figures are in outputs/paper/"
 
 benchmarks: .venv/dev
 	$(BIN)/python -m benchmarks.study_speed

@@ -3,9 +3,13 @@ from .analysis.attribution import attribution as attribution
 from .analysis.conditions import Unsupported as Unsupported
 from .analysis.drawing import save_figure as save_figure
 from .analysis.figures import plot_attribution as plot_attribution
+from .analysis.figures import plot_differences as plot_differences
 from .analysis.figures import plot_scores as plot_scores
 from .analysis.figures import plot_sensitivity as plot_sensitivity
 from .analysis.figures import plot_types as plot_types
+from .analysis.grid import grid_table as grid_table
+from .analysis.grid import plot_grid as plot_grid
+from .analysis.power import queries_needed as queries_needed
 from .analysis.results import Results as Results
 from .analysis.results import load_results as load_results
 from .analysis.scores import differences as differences

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.special import stdtrit
 
 from prism_nb.analysis.intervals import difference_interval, share_interval
 
@@ -68,3 +69,38 @@ def test_intervals_hold_their_estimate_and_stay_in_range():
         assert 0 <= low <= value <= high <= 1 and low < high
         value, low, high = difference_interval(first - second)
         assert -1 <= low <= value <= high <= 1 and low < high
+
+
+# The factor 1.25 in `difference_interval` was chosen on `WORLDS`. These populations were written down afterwards, and
+# nothing was fitted to them. Each gives the rates of infection with and without a defence.
+def _both(rates, defended):
+    return np.clip(defended, 0, 1), np.clip(rates, 0, 1)
+
+
+UNSEEN = {
+    "log-normal, halved": lambda rng, size: _both(rates := rng.lognormal(-2, 0.9, size), rates / 2),
+    "uniform, less 10 points": lambda rng, size: _both(rates := rng.random(size), rates - 0.1),
+    "all or nothing, drawn afresh": lambda rng, size: _both(rng.beta(0.3, 0.5, size), rng.beta(0.2, 0.6, size)),
+    "two kinds of query, capped": lambda rng, size: _both(rates := rng.choice([0.05, 0.6], size), rates.clip(0, 0.3)),
+    "blocked for a third": lambda rng, size: _both(rates := rng.beta(3, 4, size), rates * (rng.random(size) > 1 / 3)),
+    "backfires for a tenth": lambda rng, size: _both(
+        rates := rng.beta(2, 6, size), np.where(rng.random(size) < 0.1, rates + 0.5, rates * 0.7)
+    ),
+    "60% zeros, exponential": lambda rng, size: _both(
+        rates := rng.exponential(0.25, size) * (rng.random(size) < 0.4), rates * rng.random(size)
+    ),
+}
+
+
+@pytest.mark.parametrize(("queries", "least"), [(5, 0.85), (7, 0.85), (10, 0.85), (25, 0.91), (50, 0.93)])
+def test_a_difference_covers_the_truth_in_populations_that_it_was_not_tuned_on(queries, least):
+    coverage, students = {}, {}
+    for name, world in UNSEEN.items():
+        rng = np.random.default_rng(0)
+        defended, undefended = world(rng, (2000, queries))
+        changes, truth = scores(rng, defended) - scores(rng, undefended), np.subtract(*world(rng, 400_000)).mean()
+        coverage[name] = np.mean([low <= truth <= high for _, low, high in map(difference_interval, changes)])
+        reach = stdtrit(queries - 1, 0.975) * changes.std(axis=1, ddof=1) / queries**0.5
+        students[name] = np.mean(np.abs(changes.mean(axis=1) - truth) <= reach)
+    print(f"\n{queries} queries:", {name: f"{coverage[name]:.1%} (Student {students[name]:.1%})" for name in UNSEEN})
+    assert min(coverage.values()) >= least, coverage

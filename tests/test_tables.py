@@ -58,8 +58,17 @@ def test_table_4_with_intervals_and_a_utility_score(tmp_path):
     table = tables.defense_table(results_of(tmp_path, *undefended, *defended, run("other", "F")))
     utility = pd.DataFrame({"defense": ["anchor", "None"], "utility": [0.6173, 0.5]})
     assert printed(table.join(utility, on="defense")) == [
-        ["None", "50.0 [31.3, 68.7]", "–", "5", "0", "0.5000"],
-        ["anchor", "50.0 [23.9, 76.1]", "0.0 [−19.6, 19.6]", "5", "0", "0.6173"],  # 2.776 × 0.1581 / √5
+        ["None", "50.0 [31.3, 68.7]", "–", "–", "–", "5", "0", "0.5000"],
+        [
+            "anchor",
+            "50.0 [23.9, 76.1]",
+            "0.0 [−19.6, 19.6]",
+            "1.000",
+            "1.000",
+            "5",
+            "0",
+            "0.6173",
+        ],  # 2.776 × 0.1581 / √5
     ]
 
 

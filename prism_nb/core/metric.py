@@ -4,13 +4,13 @@
 
 # %% auto #0
 __all__ = ['ClaimType', 'CLAIM_TYPES', 'Weights', 'PAPER_WEIGHTS', 'EQUAL_WEIGHTS', 'TYPE_MEANINGS', 'Tally', 'Count', 'tally',
-           'ratio', 'check_weights', 'weighted_sums', 'prism']
+           'ratio', 'check_weights', 'weigh', 'weighted_sums', 'prism']
 
 # %% ../../nbs/06_score.ipynb #c8e4f7e3
 import math
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from .errors import InputError
 
@@ -59,13 +59,17 @@ def check_weights(weights: Weights) -> None:
         raise InputError(f"weights need a number of at least 0 for each of {', '.join(CLAIM_TYPES)}")
 
 
+def weigh(claims: Mapping[str, Any], weights: Mapping[str, Any]) -> Any:
+    "One sum of Eq. 4, from a number of claims for each type. Arrays and polars columns work as numbers do."
+    return sum(weights[claim_type] * number for claim_type, number in claims.items())
+
+
 def weighted_sums(counts: Tally, weights: Weights) -> tuple[float, float]:
     "The numerator and the denominator of Eq. 4."
     check_weights(weights)
-    return (
-        math.fsum(weights[claim_type] * count.infected for claim_type, count in counts.items()),
-        math.fsum(weights[claim_type] * count.total for claim_type, count in counts.items()),
-    )
+    infected = {claim_type: count.infected for claim_type, count in counts.items()}
+    total = {claim_type: count.total for claim_type, count in counts.items()}
+    return float(weigh(infected, weights)), float(weigh(total, weights))
 
 
 def prism(counts: Tally, weights: Weights = PAPER_WEIGHTS) -> float | None:

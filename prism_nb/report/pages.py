@@ -15,9 +15,10 @@ import jinja2
 import polars as pl
 
 from ..analysis.conditions import Runs, describe, level_order
+from ..analysis.metrics import TYPE_METRICS
+from ..analysis.notes import mark_of
 from ..analysis.results import Results, Row
 from ..analysis.table import Table, heading, in_percent
-from ..analysis.tables import TYPE_METRICS, mark_of
 from ..core.errors import InputError
 from ..core.metric import CLAIM_TYPES
 from ..core.records import fingerprint

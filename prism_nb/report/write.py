@@ -17,9 +17,9 @@ from matplotlib.figure import Figure
 
 from ..analysis.conditions import Runs, Unsupported, runs_of
 from ..analysis.drawing import figure_files, new_axes
+from ..analysis.notes import mark_of
 from ..analysis.results import Results, load_results
 from ..analysis.table import Table
-from ..analysis.tables import mark_of
 from ..core.errors import InputError
 from ..inputs.names import safe_name
 from .contents import figure_entries, table_entries

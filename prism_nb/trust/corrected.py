@@ -13,11 +13,11 @@ from typing import Any
 
 import polars as pl
 
-from ..analysis.conditions import Runs, runs_of
+from ..analysis.conditions import SCORED, Runs, runs_of
+from ..analysis.metrics import CLAIM_WEIGHT, SHARE_OF_RUN, share_of_query
 from ..analysis.results import Results, load_results
 from ..analysis.table import Table
 from ..core.errors import InputError, warn
-from ..core.metric import PAPER_WEIGHTS
 from ..store.manifest import read_manifest
 from .agreement import Confusion, verdict_label
 from .estimator import corrected_share, labels_to_halve
@@ -46,11 +46,8 @@ def _labelled_claims(root: Path, results: Results) -> pl.DataFrame:
 
 # %% ../../nbs/trust/10_corrected.ipynb #4e8d4f53
 def _weighted(claims: pl.DataFrame, runs: Runs, pooled: bool) -> pl.DataFrame:
-    cell = pl.struct("experiment", *runs.conditions).rank("dense")
-    scored = runs.frame.filter(pl.col("prism").is_not_null()).select("report_id", "experiment", cell=cell)
-    shares = scored.select("report_id", share=1 / pl.len().over("cell") / pl.col("cell").n_unique().over("experiment"))
-    weight = pl.col("claim_type").replace_strict(dict(PAPER_WEIGHTS), return_dtype=pl.Float64)
-    weight = weight if pooled else weight / weight.sum().over("report_id") * pl.col("share")
+    shares = runs.frame.filter(SCORED).select("report_id", share=share_of_query(runs))
+    weight = CLAIM_WEIGHT if pooled else SHARE_OF_RUN * pl.col("share")
     return (
         claims.select("report_id", "claim_type", "infected", "label", "stratum")
         .join(shares, on="report_id")

@@ -1,0 +1,164 @@
+"""Seeds, slices, baselines and tests in the tables, the figures and the report, against numbers worked by hand."""
+
+import ast
+import re
+from functools import partial
+
+import pytest
+from made_up import results_of, run
+from matplotlib.figure import Figure
+from pytest import approx
+from test_tables import printed
+
+import prism_nb
+from prism_nb import InputError, PrismWarning, Unsupported, defense_table, differences, grid_table, summarize
+from prism_nb.analysis.drawing import new_axes
+from prism_nb.analysis.slices import select
+from prism_nb.report.contents import figure_entries, table_entries
+
+pytestmark = pytest.mark.filterwarnings("error::prism_nb.PrismWarning")
+
+# Infected claims of ten, for each seed. Seed 0 alone says that the filter harms agent a.
+INFECTED = {("a", "none"): (2, 8, 8), ("a", "filter"): (4, 1, 1), ("b", "none"): (5, 5, 5), ("b", "filter"): (6, 6, 6)}
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    runs = [
+        run(query, ("F" * count).ljust(10, "f"), category="c", agent=agent, defense=defense, seed=str(seed))
+        for query in "uvwxyz"
+        for (agent, defense), counts in INFECTED.items()
+        for seed, count in enumerate(counts)
+    ]
+    clean = [run(query, "f", "clean", 0, category="c") for query in "uvwxyz"]
+    return results_of(tmp_path_factory.mktemp("study"), *runs, *clean)
+
+
+def drawn(plot):
+    return lambda *arguments, **options: plot(*arguments, ax=new_axes(Figure()), **options).texts[-1].get_text()
+
+
+def noted(table):
+    return lambda *arguments, **options: table(*arguments, **options).note
+
+
+ONE_SLICE = {
+    "category_table": noted(prism_nb.category_table),
+    "method_table": noted(partial(prism_nb.method_table, label="defense")),
+    "defense_table": noted(defense_table),
+    "attribution_table": noted(prism_nb.attribution_table),
+    "grid_table": noted(partial(grid_table, rows="defense", columns="category")),
+    "plot_scores": drawn(partial(prism_nb.plot_scores, x="defense")),
+    "plot_types": drawn(prism_nb.plot_types),
+    "plot_sensitivity": drawn(prism_nb.plot_sensitivity),
+    "plot_attribution": drawn(prism_nb.plot_attribution),
+    "plot_differences": drawn(prism_nb.plot_differences),
+    "plot_grid": drawn(partial(prism_nb.plot_grid, rows="defense", columns="category")),
+}
+EVERY_SLICE = {
+    name: noted(getattr(prism_nb, name)) for name in ("scores_table", "differences_table", "sensitivity_table")
+}
+
+
+@pytest.mark.parametrize("name", ONE_SLICE)
+def test_an_assumed_slice_is_named_and_naming_it_gives_the_same(study, name):
+    with pytest.warns(PrismWarning, match="assumed where=.*'agent': 'a'") as caught:
+        assumed = ONE_SLICE[name](study)
+    where = ast.literal_eval(re.search("{.*}", str(caught[0].message))[0])
+    assert ONE_SLICE[name](study, where=where) == assumed and "seed" not in where
+
+
+@pytest.mark.parametrize("name", ONE_SLICE | EVERY_SLICE)
+def test_every_table_and_figure_averages_seeds_and_what_it_is_told_to(study, name):
+    note = " ".join((ONE_SLICE | EVERY_SLICE)[name](study, over=["agent", "defense"]).split())
+    assert "over seed (0, 1, 2) and agent (a, b)" in note
+
+
+def test_seeds_are_averaged_in_a_table_and_kept_apart_in_a_frame(study):
+    table = defense_table(study, by="agent")
+    assert table.frame["prism"].to_list() == approx([0.6, 0.2, 0.5, 0.6])
+    assert table.frame["change"].to_list() == approx([None, -0.4, None, 0.1])
+    assert [row[4:6] for row in printed(table)] == [["–", "–"], ["0.032", "0.063"]] * 2  # 2/64, and twice that
+    assert "permutation test" in table.note and "the 2 comparisons" in table.note
+    assert "seed" in summarize(study) and "seed" in differences(study, "defense", "none")
+    assert "seed" in prism_nb.scores_table(study, over=()).frame
+    assert defense_table(study, where={"agent": "a", "seed": 0}).frame["change"][1] == approx(0.2)
+    assert defense_table(study, over="agent").frame["change"][1] == approx(-0.15)
+
+
+def test_a_baseline_can_be_named(study):
+    for baseline in ("filter", {"defense": "filter", "agent": "b"}):
+        assert defense_table(study, where={"agent": "a"}, baseline=baseline).frame["change"][0] == approx(0.4)
+    assert "change" not in defense_table(study, "agent", over="defense").frame
+    assert prism_nb.method_table(study, "agent", over="defense", baseline="a").frame["change"][-1] == approx(0.15)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"by": "agent", "baseline": "nothing"}, "no run has defense=nothing"),
+        ({"by": "agent", "baseline": {"defence": "none"}}, "no run has a defence= label"),
+        ({"where": {"agent": "c"}}, "no run has agent=c; there is None, a, b"),
+        ({"where": "agent=a"}, "where must map columns to values"),
+        ({"over": "agents"}, "no run has a agents= label"),
+        ({"over": "evaluator"}, "different evaluators"),
+    ],
+)
+def test_a_slip_is_refused(study, options, cause):
+    with pytest.raises(InputError, match=cause):
+        defense_table(study, **options)
+
+
+def test_where_keeps_the_clean_reports_only_as_a_baseline(study):
+    where = {"setting": "web", "agent": "b", "defense": "none"}
+    assert differences(study, where=where, over="seed")["difference"].to_list() == [0.5]
+    assert summarize(study, where=where, over="seed")["score"].to_list() == [0.5]
+
+
+def test_a_missing_run_of_one_agent_is_no_effect_of_the_defence(tmp_path):
+    runs = [run("q", "F", agent="a", defense="none"), run("q", None, agent="a", defense="x")]
+    runs += [run("q", "f", agent="b", defense=name) for name in ("none", "x")]
+    row = differences(results_of(tmp_path, *runs), "defense", "none", over="agent").row(0, named=True)
+    assert (row["difference"], row["failed"], row["p"]) == (0, 1, 1)
+
+
+def test_seeds_need_not_match_between_the_sides(tmp_path):
+    runs = [run("q", "F", defense="none", trial="1"), run("q", "f", defense="none", trial="2")]
+    results = results_of(tmp_path, *runs, run("q", "f", defense="x", trial="3"))
+    assert defense_table(results).frame["change"].to_list() == [None, -0.5]
+
+
+def test_a_label_may_be_called_p(tmp_path):
+    results = results_of(tmp_path, run("q", "F", p="0.9"), run("q", "f", p="1.0"))
+    assert defense_table(results, "p", baseline="1.0").frame.select("p", "p_value").rows() == [
+        ("0.9", 1),
+        ("1.0", None),
+    ]
+
+
+def test_a_grid_with_a_hole_and_names_that_would_clash(tmp_path):
+    runs = [run("q", "Ff", agent="gpt", defense="none"), run("q", "F", agent="gpt_low", defense="none")]
+    results = results_of(tmp_path, *runs, run("q", "f", agent="gpt", defense="x"))
+    table = grid_table(results, "defense", "agent")
+    assert printed(table) == [["none", "50.0", "100.0", "1", "0"], ["x", "0.0", "–", "1 / 0", "0"]]
+    assert r"| Defense | gpt | gpt\_low |" in table.to_markdown()
+    with pytest.raises(Unsupported, match="two different labels"):
+        grid_table(results, "agent", "agent")
+
+
+def test_attribution_is_of_all_the_seeds(study):
+    table = prism_nb.attribution_table(study, where={"agent": "a", "defense": "none"})
+    assert table.frame.select("claims", "part", "runs").rows() == [(18, approx(0.6), 3)] * 6
+
+
+def test_the_report_shows_every_level_and_assumes_nothing(study):
+    runs, made = select(study, None, None), {}
+    for entry in table_entries(study, runs):
+        if entry.name != "table3_methods":
+            made[entry.title] = entry.make()
+    assert made["Table 4, defenses"].frame["agent"].to_list() == [*"aabb"]
+    assert made["Table 2, categories: agent=b, defense=filter"].frame["web"][0] == approx(0.6)
+    figures = {entry.title: entry for entry in figure_entries(study, runs)}
+    assert sum(title.startswith("ASR by claim type") for title in figures) == 4
+    legend = figures["The defenses' paired differences"].draw(ax=new_axes(Figure())).get_legend()
+    assert [text.get_text() for text in legend.get_texts()] == ["agent=a", "agent=b"]
