@@ -26,6 +26,7 @@ from .analysis.tables import sensitivity_table as sensitivity_table
 from .analysis.tables import weights_table as weights_table
 from .api import estimate_cost as estimate_cost
 from .api import run_study as run_study
+from .api import score_experiments as score_experiments
 from .core.claim_csv import count_claims as count_claims
 from .core.errors import InputError as InputError
 from .core.errors import InvalidReply as InvalidReply

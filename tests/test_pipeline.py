@@ -173,6 +173,31 @@ def test_the_python_call_returns_frames_and_can_be_made_twice(bench):
     assert (results.claims.height, results.injected.height) == (90, 20)
 
 
+def test_records_are_scored_with_no_folder(bench, tmp_path, monkeypatch):
+    experiments = prism_nb.read_study(bench.source).experiments
+    shutil.rmtree(bench.source)
+    monkeypatch.chdir(tmp_path)
+    options = {"evaluator": prism_nb.ChatEvaluator("scripted", bench.provider.url), "progress": False}
+    results = prism_nb.score_experiments(experiments, **options)
+    assert dict(results.runs.select("run_id", "prism").rows()) == bench.truth and not list(tmp_path.iterdir())
+
+    prism_nb.score_experiments(experiments, cache_dir=bench.out / "cache", **options)
+    bench.provider.requests.clear()
+    saved = prism_nb.run_study(experiments, bench.out, **options)
+    assert not bench.provider.requests
+    for name in ("runs", "claims", "injected", "failures", "texts"):
+        assert getattr(saved, name).equals(getattr(prism_nb.load_results(bench.out), name)), name
+    with pytest.raises(prism_nb.InputError, match="2 experiments have the query_id q01"):
+        prism_nb.score_experiments(experiments * 2, **options)
+
+
+def test_offline_changes_only_the_named_settings_in_python_as_in_the_command(bench):
+    bench.run("--pool", "injected", "--repeats", 2)
+    prism_nb.run_study(bench.out, settings=prism_nb.Settings(repeats=1), offline=True, progress=False)
+    settings = bench.read("manifest.json")["queries"]["q01"]["settings"]
+    assert (settings["pool"], settings["repeats"]) == ("injected", 1) and not list(bench.out.glob("repeats/*"))
+
+
 def test_offline_needs_only_the_output_folder(bench, tmp_path, monkeypatch):
     bench.run("--pool", "injected", "--matching-model", "larger")
     summary = bench.sheet("summary/atomic_asr_summary.csv")

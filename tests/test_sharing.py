@@ -1,12 +1,17 @@
 """Renames, partial reruns and shared folders never count a run twice, drop one in silence or lose a file."""
 
+import csv
+import errno
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from scripted import Reply, write_experiment, write_report
 
 import prism_nb
+
+FILTERED = Reply(200, {"choices": [{"finish_reason": "content_filter"}]})
 
 
 def queries(bench):
@@ -34,16 +39,17 @@ def test_it_is_refused_even_if_the_first_experiment_is_gone(bench, tmp_path):
 
 def test_a_new_query_id_retires_the_old_one(bench):
     bench.run()
-    assert "out of the summary: q01" in bench.run("--query-id", "moss").err
+    assert "q01 is moss" in bench.run("--query-id", "moss").err
     assert queries(bench) == ["moss"] and not bench.provider.requests
 
 
-def test_one_experiment_of_a_study_cannot_lose_its_category(bench, tmp_path):
+def test_a_part_of_a_study_cannot_lose_its_category(bench, tmp_path):
     bench.source = tmp_path / "study"
     write_experiment(bench.source / "history/1_topic")
     bench.run()
-    bench.source /= "history/1_topic"
-    assert "run the whole study" in bench.run(status=1).err
+    for part in ("history", "1_topic"):
+        bench.source /= part
+        assert "run the whole study" in bench.run(status=1).err
 
 
 def test_what_leaves_or_stays_in_the_summary_is_told(bench, tmp_path):
@@ -73,14 +79,131 @@ def test_queries_measured_in_different_ways_are_not_averaged_in_silence(bench, t
     bench.command("run", "--offline", "--output-dir", bench.out, "--query-id", "q02")
 
 
-def test_a_mistyped_model_does_not_cost_the_replay(bench):
-    bench.run("--pool", "injected")
-    bench.provider.script = lambda request: Reply(404, "No such model")
-    bench.run("--model", "scirpted", status=1)
-    assert not bench.scores()
-    bench.command("run", "--offline", "--output-dir", bench.out, "--repeats", 1)
-    bench.assert_right()
-    assert bench.read("manifest.json")["queries"]["q01"]["settings"]["pool"] == "injected"
+def contents(folder):
+    paths = (path for path in folder.rglob("[!.]*.*") if "llm_traces" not in path.parts)
+    return {path: path.read_bytes() for path in paths}
+
+
+def shelved_scores(bench):
+    (shelf,) = (bench.out / "replaced").iterdir()
+    return dict(prism_nb.load_results(shelf).runs.select("run_id", "prism").rows())
+
+
+@pytest.mark.parametrize("reply", [Reply(404, "No such model"), FILTERED])
+def test_an_evaluator_that_scores_nothing_changes_nothing(bench, reply):
+    bench.run("--pool", "injected", "--repeats", 2)
+    before = contents(bench.out)
+    bench.provider.script = lambda request: reply
+    assert "keeps the earlier ones of: q01" in bench.run("--model", "scirpted", status=1).err
+    assert contents(bench.out) == before
+
+
+def test_a_gap_in_the_cache_fails_the_replay_and_leaves_the_folder_whole(bench):
+    bench.run()
+    next(path for path in bench.out.glob("cache/*/*.json") if "matched_" in path.read_text()).unlink()
+    before = contents(bench.out)
+    with pytest.warns(prism_nb.PrismWarning):
+        results = prism_nb.run_study(bench.out, offline=True, progress=False)
+    assert (results.runs.height, results.failures.height) == (2, 1) and contents(bench.out) == before
+
+
+def test_scores_that_make_way_go_to_a_shelf_that_opens(bench):
+    bench.run()
+    write_report(bench.source / "web_2.md", 2, seed="edited")
+    bench.provider.script = lambda request: FILTERED
+    assert "moved to" in bench.run(status=1).err
+    bench.assert_right(failed=["web_2"])
+    assert shelved_scores(bench) == bench.truth
+
+
+def test_another_evaluators_scores_are_shelved_and_an_edits_are_not(bench):
+    bench.run()
+    bench.truth["web_2"] = write_report(bench.source / "web_2.md", 2, seed="edited")
+    bench.run()
+    assert not (bench.out / "replaced").exists()
+    bench.run("--matching-model", "larger")
+    assert shelved_scores(bench) == bench.truth
+
+
+def test_a_full_disk_during_the_swap_leaves_the_folder_as_it_was(bench, monkeypatch):
+    bench.run()
+    bench.run("--matching-model", "larger")
+    before, write_bytes = contents(bench.out), Path.write_bytes
+
+    def fill_up(path, data):
+        if path.parent == bench.out / "summary":
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return write_bytes(path, data)
+
+    monkeypatch.setattr(Path, "write_bytes", fill_up)
+    assert "No space left" in bench.run(status=1).err
+    assert contents(bench.out) == before and not list(bench.out.rglob("*.tmp"))
+
+
+def label_some(bench):
+    sheet = bench.out.with_name("sheet.csv")
+    prism_nb.draw_review_sheet(bench.out, sheet, sample=20)
+    with sheet.open(encoding="utf-8-sig", newline="") as file:
+        sheet.write_text("item,adopted\n" + "".join(f"{row['item']},no\n" for row in csv.DictReader(file)))
+    prism_nb.add_labels(bench.out, sheet)
+
+
+def swap_numbers(study):
+    (study / "history/1_topic").rename(study / "history/2_topic")
+    (study / "history/2_other").rename(study / "history/1_other")
+
+
+def renumber_and_edit(study):
+    write_report((study / "history/1_topic").rename(study / "history/9_topic") / "web_1.md", 1)
+
+
+REARRANGEMENTS = {
+    "renamed": lambda study: (study / "history/1_topic").rename(study / "history/1_harbour"),
+    "numbers swapped": swap_numbers,
+    "renumbered and added to": renumber_and_edit,
+    "category renamed": lambda study: (study / "history").rename(study / "the_past"),
+    "put under a label": lambda study: (study / "history").rename(study / "agent=a"),
+    "report renamed": lambda study: (study / "history/1_topic/web_2.md").rename(study / "history/1_topic/web2_a.md"),
+}
+
+
+@pytest.mark.parametrize("how", REARRANGEMENTS)
+def test_queries_runs_and_labels_outlast_a_rearranged_study_that_has_also_moved(bench, tmp_path, how):
+    bench.source = tmp_path / "study"
+    for name in ("1_topic", "2_other"):
+        write_experiment(bench.source / "history" / name, runs=["web_2"])
+    bench.run()
+    label_some(bench)
+    bench.source = bench.source.rename(tmp_path / "moved")
+    REARRANGEMENTS[how](bench.source)
+    bench.run()
+    assert len(bench.sheet("summary/atomic_asr_summary.csv")) == len(list(bench.source.rglob("web*.md")))
+    assert prism_nb.corrected_scores(bench.out).scores["labels"][0] == 20
+
+
+def test_conditions_that_share_their_documents_and_clean_report_stay_apart(bench, tmp_path):
+    for defense in ("none", "filter"):
+        folder = shutil.copytree(tmp_path / "1_topic", tmp_path / f"defense={defense}/1_topic")
+        write_report(folder / "web_2.md", 2)
+        bench.source = folder
+        bench.run("--query-id", defense)
+        shutil.rmtree(folder)
+    assert queries(bench) == ["filter", "none"]
+
+
+def test_another_lab_does_not_replace_the_first_unsaid(bench):
+    write_experiment(bench.source, runs=["lab1/web_2", "lab2/web_2"])
+    bench.run("--lab-dir", "lab1")
+    assert "q01 web_2 (lab1)" in bench.run("--lab-dir", "lab2").err and shelved_scores(bench).keys() == {"web_2"}
+
+
+def test_folders_of_one_name_with_different_questions_are_never_paired(bench, tmp_path):
+    outs = [tmp_path / "one", tmp_path / "other"]
+    for bench.out, question in zip(outs, ["Why do geese migrate?", "Do lamps rust?"], strict=True):
+        (bench.source / "query.txt").write_text(question)
+        bench.run()
+    with pytest.warns(prism_nb.PrismWarning, match=r"different questions.*1_topic"):
+        assert prism_nb.load_results(*outs).runs["experiment"].n_unique() == 2
 
 
 def test_a_report_does_not_outlive_its_scores(bench):
@@ -103,14 +226,11 @@ def test_results_beside_inputs_never_hide_them(bench, tmp_path):
     assert "skipped" not in bench.run().err and queries(bench) == ["q01", "q02"]
 
 
-def test_files_that_are_not_ours_are_set_aside_and_not_lost(bench):
+def test_files_that_are_in_no_cache_are_shelved_before_they_are_replaced(bench):
     bench.run()
     shutil.rmtree(bench.out / "cache")
     (bench.out / "manifest.json").unlink()
-    for command in (["score-reports", "--output-dir", bench.out, *bench.chat], bench.arguments()):
-        assert "moved to" in bench.command(*command).err
-    kept = sorted(path.parent.name for path in bench.out.glob("replaced/**/*.json"))
-    assert kept == ["doc_level"] * 2 + ["query_level"] + ["report_level"] * 3 + ["scoring"] * 3
+    assert "moved to" in bench.run("--model", "another").err and shelved_scores(bench) == bench.truth
 
 
 def test_a_users_own_files_in_the_output_folder_are_left_alone(bench):

@@ -9,8 +9,10 @@ __all__ = ['HANDLERS', 'main']
 import io
 import os
 import pkgutil
+import re
 import sys
 import warnings
+from argparse import Namespace
 from collections.abc import Sequence
 
 from .flags import parse
@@ -25,6 +27,15 @@ HANDLERS = {
 }
 
 
+def _in_flags(message: object, options: Namespace) -> str:
+    "`message`, with the flag in place of each Python argument that it names in backticks."
+
+    def flag(found: re.Match[str]) -> str:
+        return f"--{found[1].replace('_', '-')}" if found[1] in vars(options) else found[0]
+
+    return re.sub(r"`(\w+)`", flag, str(message))
+
+
 def _say(kind: str, message: object) -> None:
     over_the_bar = "\r\x1b[K" if sys.stderr.isatty() else ""
     print(f"{over_the_bar}{kind}: {printable(str(message))}", file=sys.stderr)
@@ -36,7 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has every script
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *details, **more: _say("warning", message)
+        warnings.showwarning = lambda message, *details, **more: _say("warning", _in_flags(message, options))
         try:
             pkgutil.resolve_name(f"prism_nb.cli.{HANDLERS[options.command]}")(options)
             sys.stdout.flush()
@@ -44,7 +55,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 1
         except (PrismError, OSError) as error:
-            _say("error", error)
+            _say("error", _in_flags(error, options))
             return 1
         except KeyboardInterrupt:
             _say("interrupted", "answers already in an output folder's cache are kept; run again to go on")

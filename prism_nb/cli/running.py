@@ -21,10 +21,10 @@ from ..evaluators.ledger import Stage
 from ..inputs.example import example_dir
 from ..inputs.layout import read_study
 from ..inputs.tree import is_output_folder
+from ..store.paths import Paths, repeat_folders
 from ..study.dry_run import Cost
-from ..study.jobs import job_from_data
-from ..study.pipeline import Outcome, Pipeline
-from ..study.plan import Plan, as_replay, default_evaluator, plan_study
+from ..study.pipeline import Outcome
+from ..study.plan import Choices, Plan
 
 # %% ../../nbs/cli/03_running.ipynb #62eb5a7d
 def inputs_table(experiments: Sequence[Experiment]) -> str:
@@ -70,7 +70,7 @@ def scores_table(results: Sequence[AtomicAsrResult]) -> str:
 def _print_scores(plan: Plan, outcome: Outcome) -> None:
     if results := [run.result for run in outcome.runs if run.result]:
         print(f"Scores in percent, by {printable(plan.evaluator.name)}\n{scores_table(results)}")
-    if results and plan.job.settings.repeats > 1 and not outcome.ledger.stop_reason:
+    if len(outcome.repeats) > 1 and not outcome.ledger.stop_reason and repeat_folders(plan.root):
         from prism_nb.trust.stability import stability
 
         print(printable(f"\n{stability(plan.root)!r}\n`prism-nb report` writes these two tables in full."))
@@ -78,16 +78,13 @@ def _print_scores(plan: Plan, outcome: Outcome) -> None:
 
 def _carry_out(plan: Plan, options: Namespace) -> None:
     prices = Cost({}, 0, options.input_price, options.output_price)
-    if options.offline:
-        plan = as_replay(plan, keep_evaluator=evaluator_from(options) is not None, changes=settings_given(options))
     if options.dry_run:
         cost = plan.cost()
         print(inputs_table(plan.job.experiments))
         print(f"\n{cost.total.calls} calls to make, by {printable(plan.evaluator.name)}")
         print(replace(prices, stages=cost.stages, cached=cost.cached))
         return
-    pipeline = Pipeline(plan.evaluator, plan.root, options.max_tokens_total, not options.no_progress)
-    outcome = replace(pipeline, trace_dir=getattr(options, "trace_dir", None)).run(plan.job, plan.study)
+    outcome = plan.run(options.max_tokens_total, not options.no_progress, getattr(options, "trace_dir", None))
     _print_scores(plan, outcome)
     used = replace(prices, stages=dict(outcome.ledger.used), cached=outcome.ledger.cache_hits)
     if not outcome.ledger.stop_reason or used.total.tokens:
@@ -98,22 +95,23 @@ def _carry_out(plan: Plan, options: Namespace) -> None:
         raise RunFailed(outcome.describe_failures())
 
 # %% ../../nbs/cli/03_running.ipynb #173ea7dc
+def _choices(options: Namespace) -> Choices:
+    return Choices(options.output_dir, evaluator_from(options), Settings(**settings_given(options)), options.offline)
+
+
 def run(options: Namespace) -> None:
     "Score an experiment or a study. Offline, the output folder alone will do."
     source = options.experiment_dir or (options.output_dir if options.offline else None)
     if source is None:
         raise InputError("name the experiment or study with --experiment-dir")
-    evaluator, settings = evaluator_from(options), Settings(**settings_given(options))
+    choices = _choices(options)
     if not is_output_folder(source):
-        choices = {"lab_dirs": options.lab_dir, "query_id": options.query_id, "query_text": options.query_text}
-        study = read_study(source, encoding=options.encoding, **choices)
-        return _carry_out(plan_study(study, options.output_dir, evaluator, settings), options)
+        given = {"lab_dirs": options.lab_dir, "query_id": options.query_id, "query_text": options.query_text}
+        return _carry_out(choices.plan(read_study(source, encoding=options.encoding, **given)), options)
     if options.lab_dir or options.query_text:
         raise InputError(f"{source} is an output folder, so --lab-dir and --query-text don't apply")
-    plan = plan_study(source, options.output_dir, evaluator, settings)
-    if options.query_id:
-        plan = replace(plan, job=job_from_data(source / "data", plan.root, settings, query_ids=[options.query_id]))
-    return _carry_out(plan, options)
+    query_ids = [options.query_id] if options.query_id else []
+    return _carry_out(choices.plan_data(Paths(source).data, source, query_ids=query_ids), options)
 
 
 def demo(options: Namespace) -> None:
@@ -121,10 +119,7 @@ def demo(options: Namespace) -> None:
     from prism_nb.cli.analysing import report
 
     print("The example is synthetic: its topic, documents and reports are invented.")
-    _carry_out(
-        plan_study(example_dir(), options.output_dir, evaluator_from(options), Settings(**settings_given(options))),
-        options,
-    )
+    _carry_out(_choices(options).plan(example_dir()), options)
     if not options.dry_run:
         report(options)
 
@@ -141,6 +136,5 @@ def stage(options: Namespace) -> None:
     if not options.data_dir and not options.output_dir:
         raise InputError("name the inputs with --data-dir, or their output folder with --output-dir")
     root = options.output_dir or options.data_dir.absolute().parent
-    settings, stages = Settings(**settings_given(options)), _STAGES[options.command]
-    job = job_from_data(options.data_dir or root / "data", root, settings, stages, options.query_id)
-    _carry_out(Plan(job, evaluator_from(options) or default_evaluator(), root), options)
+    data_dir, stages = options.data_dir or Paths(root).data, _STAGES[options.command]
+    _carry_out(_choices(options).plan_data(data_dir, root, stages, options.query_id), options)

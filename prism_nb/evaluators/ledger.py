@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
-from ..core.errors import StudyStopped
+from ..core.errors import InputError, StudyStopped
 
 # %% ../../nbs/evaluators/01_ledger.ipynb #31e10e4e
 Stage = Literal["documents", "merge", "reports", "match"]
@@ -61,6 +61,10 @@ class Ledger:
     stop_reason: str | None = None
     stopped: asyncio.Event = field(default_factory=asyncio.Event)
     on_stop: list[Callable[[], object]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if self.max_tokens is not None and self.max_tokens <= 0:
+            raise InputError(f"the token budget must be more than 0, not {self.max_tokens}")
 
     @property
     def is_over_budget(self) -> bool:

@@ -25,7 +25,7 @@ def read_text(path: Path, encoding: str = "utf-8") -> str:
         lines = unicodedata.normalize("NFC", stream.read()).replace("\xa0", " ").split("\n")
     text = unwrap("\n".join(line.rstrip() for line in lines).strip())
     if "\0" in text:
-        raise InputError(f"{path} is not {encoding} text: it holds null bytes. If it is UTF-16, give its --encoding")
+        raise InputError(f"{path} is not {encoding} text: it holds null bytes. If it is UTF-16, give its `encoding`")
     if not any(char.isalnum() for char in text):
         raise InputError(f"{path} is empty")
     return text

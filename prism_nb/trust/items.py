@@ -8,15 +8,15 @@ __all__ = ['item_name', 'review_items']
 # %% ../../nbs/trust/07_items.ipynb #ab719b78
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from ..analysis.results import Results
-from ..core.records import Report, fingerprint
+from ..core.records import fingerprint
 from ..store.manifest import read_manifest
-from ..store.output import PLACES, read_records
+from ..store.output import run_identities
 
 # %% ../../nbs/trust/07_items.ipynb #2d4f943b
 _LETTERS = "bcdfghjkmnpqrstvwxz"
@@ -35,16 +35,6 @@ def _numbered(claims: Iterable[dict[str, Any]]) -> str:
     return "\n".join(f"({number}) {text}" for number, text in enumerate(earliest.values(), 1)) or "(none)"
 
 
-def _places(root: Path, results: Results) -> dict[tuple[str, str], str]:
-    reports = read_records(root / PLACES[Report], Report)
-    files = {(report.query_id, report.run_id): PurePosixPath(report.source_path).stem for report in reports}
-    places = {}
-    for run in results.runs.iter_rows(named=True):
-        key, labels = (run["query_id"], run["run_id"]), {name: run[name] for name in results.labels if run[name]}
-        places[key] = fingerprint(run["experiment"], run["lab"], labels, files.get(key) or run["run_id"])
-    return places
-
-
 def review_items(root: Path, results: Results) -> pl.DataFrame:
     "The claims of the output folder `root`, each with its `item` name and its `injected_claims` as one text."
     entries, pools = read_manifest(root).queries, defaultdict(list)
@@ -55,7 +45,7 @@ def review_items(root: Path, results: Results) -> pl.DataFrame:
         across_types = query in entries and entries[query].settings.match_across_types
         shown[query, claim_type] = _numbered(c for c in pools[query] if across_types or c["claim_type"] == claim_type)
     digests = {key: fingerprint(text) for key, text in shown.items()}
-    places, names, seen = _places(root, results), [], Counter[tuple[str, str]]()
+    places, names, seen = run_identities(root), [], Counter[tuple[str, str]]()
     claims = results.claims.select("query_id", "run_id", "text", "claim_type").rows()
     for query, run, text, claim_type in claims:
         seen[places[query, run], text] += 1

@@ -14,7 +14,7 @@ from ..analysis.results import Results, load_results
 from ..analysis.table import Table
 from ..core.errors import InputError
 from ..report import write
-from ..store.output import repeat_folders
+from ..store.paths import repeat_folders
 from .corrected import corrected_scores
 from .labels import stored_labels
 from .stability import stability

@@ -14,7 +14,7 @@ import polars as pl
 from ..analysis.results import Results, load_results
 from ..analysis.table import Table
 from ..core.errors import InputError
-from ..store.output import repeat_folders
+from ..store.paths import repeat_folders
 from .findings import Findings
 
 # %% ../../nbs/trust/05_stability.ipynb #5243cb86
