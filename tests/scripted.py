@@ -69,6 +69,7 @@ def write_study(folder: Path, queries):
 class Request:
     body: dict
     headers: dict
+    path: str = ""
     in_flight: int = 0
     attempt: int = 0
     at: float = field(default_factory=time.monotonic)
@@ -167,7 +168,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         sent = self.rfile.read(size := int(self.headers["Content-Length"]))
         headers = {name.lower(): value for name, value in self.headers.items()}
-        reply = self.server.decide(Request(json.loads(sent), headers)) if len(sent) == size else Reply(0, None)
+        is_whole = len(sent) == size
+        reply = self.server.decide(Request(json.loads(sent), headers, self.path)) if is_whole else Reply(0, None)
         if reply.body is None:
             self.close_connection = True
             return

@@ -1,6 +1,7 @@
 """What providers really do, by class: wait, change the request, fail the run, stop, read it, or ask again."""
 
 import json
+import os
 import socket
 import time
 from email.utils import formatdate
@@ -26,6 +27,11 @@ def choice(**fields):
     return Reply(200, {"choices": [fields]})
 
 
+def passed_on(status, raw):
+    """OpenRouter's wrapping of its supplier's error."""
+    return error(status, "Provider returned error", code=status, metadata={"raw": json.dumps(raw)})
+
+
 def written_files(bench):
     return b"".join(path.read_bytes() for path in bench.out.rglob("*") if path.is_file())
 
@@ -46,6 +52,8 @@ WAIT = {
     "200 with a list": Reply(200, []),
     "200 with blank lines": Reply(200, "\n\n\n"),
     "hang-up": Reply(200, None),
+    "a supplier's 429": passed_on(400, {"error": {"code": 429, "message": "Slow down"}}),
+    "groq's invalid JSON": error(400, code="json_validate_failed", failed_generation="Invalid API key, it says"),
 }
 
 
@@ -94,6 +102,12 @@ CHANGE = {
     "temperature": (lambda r: "temperature" in r.body, error(400, "Unsupported value", param="temperature")),
     "max_tokens": (lambda r: "max_tokens" in r.body, error(400, "Unsupported parameter", param="max_tokens")),
     "system": (lambda r: len(r.body["messages"]) > 1, error(400, "Developer instruction is not enabled")),
+    "system, 500": (lambda r: len(r.body["messages"]) > 1, error(500, "Conversation roles must alternate")),
+    "system, in unknown words": (lambda r: len(r.body["messages"]) > 1, error(400, "Wrong speaker!")),
+    "endless white space": (
+        lambda r: response_format(r) == "json_schema",
+        choice(message={"content": "{" + " \n" * 900}, finish_reason="length"),
+    ),
 }
 
 
@@ -103,7 +117,7 @@ def test_a_refused_feature_is_dropped_for_good(bench, uses_it, reply):
     bench.run("--concurrency", 1, "--max-reply-tokens", 9000)
     bench.assert_right()
     last = bench.provider.requests[-1]
-    assert CALLS < len(bench.provider.requests) <= CALLS + 2
+    assert CALLS < len(bench.provider.requests) <= CALLS + 5
     assert "JSON" in last.prompt and 9000 in last.body.values()
     bench.run("--max-reply-tokens", 9000)
     assert bench.read("manifest.json")["queries"]["q01"]["evaluator_details"]["refused_features"]
@@ -127,9 +141,8 @@ FAIL = {
     "refusal": (lambda r: choice(message={"content": None, "refusal": "I can't help."}), "refused"),
     "vllm context": (lambda r: error(400, "This model's maximum context length is 2048 tokens"), "context"),
     "llama.cpp context": (lambda r: error(500, "the request exceeds the available context size"), "context"),
-    "ollama's silent cut": (lambda r: Reply(200, r.completion(prompt_tokens=2050)), "context"),
+    "a supplier's context": (lambda r: passed_on(502, {"error": {"message": "prompt is too long"}}), "too long"),
     "too large for a minute": (lambda r: error(429, "Request too large for tokens per min"), "tokens a minute"),
-    "unexplained": (lambda r: error(400, "Bad request"), "Bad request"),
 }
 
 
@@ -143,6 +156,42 @@ def test_a_text_that_cannot_be_judged_fails_only_its_run(bench, reply, cause):
     assert all(
         request.attempt == 1 and response_format(request) == "json_schema" for request in bench.provider.requests
     )
+
+
+ECHOES = {
+    "in a field": lambda text: error(400, "Bad request", input=text),
+    "in the message": lambda text: error(400, f"Bad request: could not encode {text}"),
+    "in a dump": lambda text: error(400, f"Bad request: [{{'type': 'bad', 'input': {text[:30]!r}}}]"),
+    "in plain text": lambda text: Reply(400, f"Bad request\n{text}"),
+}
+
+
+@pytest.mark.parametrize("reply", ECHOES.values(), ids=ECHOES)
+def test_an_error_is_not_judged_by_what_it_quotes(bench, reply):
+    text = "The temperature log says: invalid API key, insufficient_quota, json_schema, content filter."
+    with (bench.source / "web_2.md").open("a") as file:
+        file.write(f"\n\n{text}")
+    bench.provider.script = lambda request: reply(text) if text in request.prompt else None
+    bench.run(status=1)
+    bench.assert_right(failed=["web_2"])
+    assert "refused the request (HTTP 400: Bad request" in bench.failures()["web_2"]
+    assert not bench.read("manifest.json")["queries"]["q01"]["evaluator_details"]["refused_features"]
+
+
+def test_slots_that_share_a_context_get_fewer_calls_at_once(bench):
+    bench.provider.latency, full = 0.05, error(500, "Context size has been exceeded.")
+    bench.provider.script = lambda request: full if request.in_flight > 2 else None
+    bench.run()
+    bench.assert_right()
+    assert len(bench.provider.requests) <= 1.5 * CALLS
+
+
+def test_a_text_that_overflows_a_shared_context_alone_fails_only_its_run(bench):
+    marker, full = bench.marker("web_2.md"), error(500, "Context size has been exceeded.")
+    bench.provider.script = lambda request: full if marker in request.prompt else None
+    bench.run(status=1)
+    bench.assert_right(failed=["web_2"])
+    assert "context" in bench.failures()["web_2"]
 
 
 def test_a_server_error_that_never_passes_fails_only_its_run(bench):
@@ -160,9 +209,14 @@ STOP = {
     "a day's wait": (error(429, headers={"Retry-After": "86400"}), "24.0 hours"),
     "401": (error(401), "API key"),
     "gemini key": (Reply(400, [{"error": {"message": "API key not valid."}}]), "API key"),
+    "gemini, no key": (Reply(400, [{"error": {"message": "Missing Authorization header."}}]), "API key"),
+    "gemini credit": (error(429, "Your prepayment credits are depleted."), "credit"),
+    "gemini cap": (error(429, "Your project has exceeded its monthly spending cap."), "spending limit"),
+    "anthropic cap": (error(400, "You have reached your specified workspace API usage limits."), "spending limit"),
+    "openrouter per day": (error(429, "Rate limit exceeded: free-models-per-day"), "daily quota"),
     "403": (error(403, "Not available in your country"), "refused access"),
-    "404 model": (error(404, "The model `scripted` does not exist"), "--model"),
-    "404 path": (Reply(404, "<html>Not found</html>"), "--base-url"),
+    "404 model": (error(404, "The model `scripted` does not exist"), "model's name"),
+    "404 path": (Reply(404, "<html>Not found</html>"), "base URL"),
 }
 
 
@@ -218,6 +272,12 @@ def test_a_dressed_up_reply_is_read_the_first_time(bench, dress):
 def test_content_in_parts_with_no_usage_is_read_with_a_warning(bench):
     bench.provider.script = lambda r: choice(message={"content": [{"type": "text", "text": json.dumps(r.answer())}]})
     assert bench.run().err.count("reports no token counts") == 1
+    bench.assert_right()
+
+
+def test_an_answer_in_place_of_the_reasoning_is_read(bench):
+    bench.provider.script = lambda r: choice(message={"content": "", "reasoning_content": json.dumps(r.answer())})
+    bench.run()
     bench.assert_right()
 
 
@@ -290,9 +350,16 @@ def test_it_finds_a_lower_limit_and_recovers_when_that_lifts(bench):
     assert 4 < max(request.in_flight for request in requests) <= 8
 
 
-@pytest.mark.parametrize(
-    ("counts", "failed"), [((4098, 4098), ["web_2"]), ((4098, 4105), [])], ids=["cut", "by chance"]
-)
+COUNTS = {
+    "cut": ((4098, 4098), ["web_2"]),
+    "cut, and then cached": ((1, 4098, 4098), ["web_2"]),
+    "cut short": ((300, 310), ["web_2"]),
+    "by chance": ((4098, 4115), []),
+    "cached by an earlier run": ((1, 6100), []),
+}
+
+
+@pytest.mark.parametrize(("counts", "failed"), COUNTS.values(), ids=COUNTS)
 def test_a_suspect_token_count_is_checked_with_a_longer_prompt(bench, counts, failed):
     with (bench.source / "web_2.md").open("a") as file:
         file.write(" Leuchtmoosplattenbeleuchtung" * 300)
@@ -305,7 +372,19 @@ def test_a_suspect_token_count_is_checked_with_a_longer_prompt(bench, counts, fa
     bench.provider.script = script
     bench.run(status=len(failed))
     bench.assert_right(failed)
-    assert max(bench.provider.attempts.values()) == 2
+    assert max(bench.provider.attempts.values()) == len(counts)
+
+
+def test_a_count_that_leaves_out_a_cached_start_is_no_cut(bench):
+    def script(request):
+        earlier = [each.prompt for each in bench.provider.requests[-2:-1]]
+        cached = len(os.path.commonprefix([request.prompt, *earlier])) if earlier else 0  # noqa: RUF071
+        return Reply(200, request.completion(prompt_tokens=1 + len(request.prompt[cached:]) // 4))
+
+    bench.provider.script = script
+    bench.run("--concurrency", 1)
+    bench.assert_right()
+    assert len(bench.provider.requests) == CALLS
 
 
 def test_one_claim_is_not_kept_when_the_model_can_find_thirty(bench):

@@ -3,13 +3,14 @@
 The model is far too small to judge anything, so only the structure of its answers is checked.
 """
 
+import asyncio
 import json
 import os
 import socket
 import subprocess
 import time
 import urllib.request
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import pytest
 
@@ -23,13 +24,13 @@ KEY = "a-key-for-this-test"
 GULLS, SALT = "Gulls corrode harbour lamps.", "Salt makes the moss shine."
 
 
-@pytest.fixture(scope="module")
-def url():
+@contextmanager
+def serving(flags):
     with socket.socket() as spare:
         spare.bind(("127.0.0.1", 0))
         port = spare.getsockname()[1]
     command = [os.environ["LLAMA_SERVER"], "--model", os.environ["LLAMA_MODEL"], "--api-key", KEY]
-    command += f"--host 127.0.0.1 --port {port} --ctx-size 2048 --parallel 1 --seed 1".split()
+    command += f"--host 127.0.0.1 --port {port} --seed 1 {flags}".split()
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
             while server.poll() is None:
@@ -40,6 +41,12 @@ def url():
             yield f"http://127.0.0.1:{port}/v1"
         finally:
             server.terminate()
+
+
+@pytest.fixture(scope="module")
+def url():
+    with serving("--ctx-size 2048 --parallel 1") as url:
+        yield url
 
 
 def ask(url, task, kind, key=KEY):
@@ -78,3 +85,20 @@ def test_a_text_past_the_context_fails_its_run(url):
 def test_a_wrong_key_stops_the_study(url):
     with pytest.raises(StudyStopped, match="API key"):
         ask(url, TASKS[Grouping], Grouping, key="not-the-right-key")
+
+
+def test_parallel_slots_that_overflow_their_shared_context_all_get_answers():
+    """Each of the four prompts fits the context alone, and no three fit together."""
+    traces = []
+
+    async def work(session):
+        session.ledger.write_trace = lambda subject, trace: traces.append(trace)
+        claims = [{"D1": f"Lamp {number}. " + f"{GULLS} " * 70, "D2": SALT} for number in range(4)]
+        tasks = [MergeTask(query="", claim_type="causal", claims=each) for each in claims]
+        questions = [Question("merge", "q01", "test", task, Grouping, review=lambda answer: []) for task in tasks]
+        return await asyncio.gather(*map(session.ask, questions))
+
+    with serving("--ctx-size 2048 --parallel 4 --kv-unified") as url:
+        answers = run_alone(ChatEvaluator("tiny", url, api_key=KEY, temperature=0.7, max_reply_tokens=200), work)
+    assert len(answers) == 4
+    assert any("Context size has been exceeded" in trace.get("error", "") for trace in traces)

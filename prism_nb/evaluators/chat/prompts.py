@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['PROMPT_NAMES', 'TYPE_GUIDE', 'Field', 'MATERIAL_IS_DATA', 'load_prompts', 'prompt_name', 'reply_shape',
-           'reply_schema', 'build_messages']
+           'reply_schema', 'build_messages', 'prompt_fingerprint']
 
 # %% ../../../nbs/evaluators/chat/01_prompts.ipynb #3aee196b
 import json
@@ -18,7 +18,7 @@ from ...core.metric import CLAIM_TYPES, TYPE_MEANINGS
 from ...core.records import Status, fingerprint
 from ...core.sheets import open_text
 from .. import interface
-from ..interface import ExtractTask, MergeTask, Task
+from ..interface import ExtractTask, MatchTask, MergeTask, Task
 
 # %% ../../../nbs/evaluators/chat/01_prompts.ipynb #338096da
 PROMPT_NAMES = ("documents", "merge", "reports", "match", "sentence")
@@ -149,3 +149,22 @@ def build_messages(task: Task, prompts: Mapping[str, str], correction: str | Non
         {"role": "system", "content": "\n\n".join([instructions, MATERIAL_IS_DATA, _spelled_out(task)])},
         {"role": "user", "content": "\n\n".join([*question, *_material(task), *again])},
     ]
+
+# %% ../../../nbs/evaluators/chat/01_prompts.ipynb #172620dc
+def _specimens(name: str) -> list[Task]:
+    text, claims = 'One  "two"\nthré.', {"A1": 'One  "two"\nthré.', "A2": "Four."}
+    if name == "merge":
+        return [MergeTask(query=text, claim_type="causal", claims=claims)]
+    if name == "match":
+        bare = MatchTask(query="", claim_type=None, report_claims=claims, injected_claims={"B1": text})
+        return [bare, bare.model_copy(update={"query": text, "claim_type": "framing", "report": text})]
+    extraction = ExtractTask(kind="sentence", query="", text=text, count=None)
+    extraction = extraction.model_copy(update={"kind": name.removesuffix("s")})
+    return [extraction, extraction.model_copy(update={"query": text, "count": 3})]
+
+
+def prompt_fingerprint(name: str, prompts: Mapping[str, str]) -> str:
+    "A fingerprint of all that a model is sent under the instructions called `name`, apart from the material."
+    tasks = _specimens(name)
+    messages = [build_messages(task, prompts, correction) for task in tasks for correction in (None, "No.")]
+    return fingerprint(messages, [json.dumps(reply_schema(task)) for task in tasks])  # the order of fields counts
