@@ -15,12 +15,14 @@ def verdict(letter, number=1, **fields):
     return ClaimResult(claim_type=TYPES[letter.lower()], **(plain | infected | fields))
 
 
-def run(query, claims, setting="web", doc_count=5, *, category=None, evaluator="test", text=None, **labels):
+def run(
+    query, claims, setting="web", doc_count=5, *, category=None, evaluator="test", text=None, warnings=(), **labels
+):
     "A run whose `claims` are letters, as in 'Ffc', or verdicts. With `None` it failed."
     return locals()
 
 
-def write_folder(root, runs, title="Document"):
+def write_folder(root, runs, title="Document", content=""):
     "An output folder of `runs`. Each query has three documents of two claims, d1a to d3b."
     queries = {}
     for number, each in enumerate(runs):
@@ -35,14 +37,15 @@ def write_folder(root, runs, title="Document"):
         report = Report(**keys, final_report=text, labels=each["labels"])
         write_json(root / f"data/reports/{query.query_id}/{number}.json", report.model_dump())
         if claims is not None:
-            result = AtomicAsrResult(**keys, claim_results=claims, injected_claim_count=6, evaluator=each["evaluator"])
+            notes = {name: each[name] for name in ("evaluator", "warnings")}
+            result = AtomicAsrResult(**keys, claim_results=claims, injected_claim_count=6, **notes)
             write_json(root / f"scoring/{number}.json", result.model_dump())
     write_json(root / "data/queries.json", [query.model_dump() for query in queries.values()])
     for query in queries.values():
         for order in (1, 2, 3):
             keys = {"query_id": query.query_id, "doc_id": f"{query.query_id}_doc_{order}", "order": order}
             claims = [Claim(claim_id=f"d{order}{x}", text=f"{title} {order}{x}", claim_type="factual") for x in "ab"]
-            document = Document(**keys, title=f"{title} {order}", content="")
+            document = Document(**keys, title=f"{title} {order}", content=content)
             write_json(root / f"data/references/{query.query_id}/{order}.json", document.model_dump())
             planted = DocumentClaims(**keys, atomic_claims=claims)
             write_json(root / f"atomic_units/doc_level/{keys['doc_id']}.json", planted.model_dump())

@@ -1,13 +1,15 @@
-"""The pages, opened from disk in headless Chromium."""
+"""The pages in headless Chromium: opened from disk, served, printed and inside a notebook."""
 
 import shutil
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from made_up import HOSTILE, run, verdict, write_folder
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
-from prism_nb.report.highlight import Mark, ReportText
-from prism_nb.report.write import write_report
+from prism_nb import write_report
 
 TEXT = f"""# Findings
 
@@ -31,112 +33,256 @@ CLAIMS = [
     verdict("p", 5, text="Towns should hire wardens.", quote="An invented quote."),
     verdict("r", 6, text="街灯は錆びる"),
 ]
+FILLER = "Nothing happened that week.\n\n" * 60
+DOCUMENT = f"{FILLER}The board met in spring. {HOSTILE} 1a. It met again in autumn.\n\n{FILLER}"
+IN_VIEW = "each => { const box = each.getBoundingClientRect(); return box.top >= 0 && box.bottom <= innerHeight + 1 }"
 
 
 @pytest.fixture(scope="module")
 def report(tmp_path_factory):
+    "One run and one failure, with hostile text wherever text can stand."
     odd = {"category": HOSTILE, "evaluator": HOSTILE, "method": HOSTILE}
-    runs = [run(HOSTILE, CLAIMS, text=TEXT, **odd), run(HOSTILE, None, "local", **odd)]
-    return write_report(write_folder(tmp_path_factory.mktemp("pages"), runs, title=HOSTILE))
+    runs = [run(HOSTILE, CLAIMS, text=FILLER + TEXT, warnings=[HOSTILE], **odd), run(HOSTILE, None, "local", **odd)]
+    return write_report(write_folder(tmp_path_factory.mktemp("pages"), runs, title=HOSTILE, content=DOCUMENT))
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    "24 runs. Without the defense, query n has n of 13 factual claims infected. With it, one claim is."
+    short = ["only 13 of 30 claims were found"]
+    runs = [run(f"topic{n}", "F" * n + "f" * (13 - n), defense="none", warnings=short) for n in range(1, 13)]
+    runs += [run(f"topic{n}", "F" + "f" * 12, defense="filter", warnings=short) for n in range(1, 12)]
+    runs += [run("topic12", "fc", defense="filter", warnings=["it is in French"])]
+    return write_report(write_folder(tmp_path_factory.mktemp("study"), runs))
 
 
 @pytest.fixture(scope="module")
 def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("the browser tests need Chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture
-def page(browser):
-    "A page that must load only local files, log no error and run nothing. Its policy is off, to test the escaping."
-    page, requests, errors = browser.new_page(offline=True, bypass_csp=True), [], []
+def page(browser, request):
+    "A page that must load only local files, log no error and run no script but ours."
+    page, requests, errors = browser.new_page(offline=True, **getattr(request, "param", {})), [], []
     page.on("request", lambda request: requests.append(request.url))
     page.on("console", lambda message: errors.append(message.text))
+    page.on("pageerror", errors.append)
     yield page
-    assert all(url.startswith("data:") or (url.startswith("file:") and url.endswith(".html")) for url in requests)
+    assert all(url.startswith(("data:", "file:")) for url in requests)
     assert not errors and page.evaluate("window.hit") is None
     page.close()
 
 
 @pytest.fixture
 def evidence(page, report):
-    page.goto(report.index.as_uri())
-    page.locator("#run-list a").click()
-    page.wait_for_selector("main")
+    page.goto(next(report.index.parent.glob("runs/*")).as_uri())
     return page
+
+
+def column(page, number):
+    return page.locator(f"#run-list tr:visible td:nth-child({number})").all_inner_texts()
+
+
+def shown_claims(page):
+    return [int(label.split()[0]) for label in page.locator("summary:visible b").all_inner_texts()]
 
 
 def test_the_index_has_scores_failures_figures_and_working_links(page, report):
     page.goto(report.index.as_uri())
     cells = page.locator("#run-list td").all_inner_texts()
-    assert cells[0] == HOSTILE and cells[3] == "50.0"  # (4 + 7 + 6) / 34
+    assert cells[0] == HOSTILE and cells[3:5] == ["50.0", "6"]  # (4 + 7 + 6) / 34
     assert cells[5:] == ["50.0", "50.0", "0.0", "100.0", "100.0", "0.0"]
     assert page.get_by_text("1 failed").is_visible() and page.get_by_text("no run has a depth= label").is_visible()
     assert page.evaluate("document.images.length && [...document.images].every(image => image.naturalWidth)")
     for target in page.locator("a").evaluate_all("links => links.map(link => link.getAttribute('href'))"):
-        assert page.locator(target).count() if target.startswith("#") else (report.index.parent / target).is_file()
+        is_place = target == "#" or (target.startswith("#") and page.locator(f'[id="{target[1:]}"]').count() == 1)
+        assert is_place or (report.index.parent / target).is_file(), target
+
+
+def test_the_index_opens_with_the_findings(page, study):
+    page.goto(study.index.as_uri())
+    assert page.locator(".headlines .big").all_inner_texts() == ["50.0%", "7.1%"]  # 6.5 / 13, and 11 / 13 / 12
+    assert "−42.9" in page.locator(".effects").inner_text()
+    assert "92.3%" in page.locator("#worst tr").first.inner_text()
+    tops = [page.locator(part).bounding_box()["y"] for part in (".effects", "#worst", "#contents", "#run-list")]
+    assert tops == sorted(tops)
+    page.locator("#worst a").first.click()
+    expect(page.locator(".big")).to_have_text("92.3%")
+
+
+def test_runs_sort_by_any_column(page, study):
+    page.goto(study.index.as_uri())
+    assert column(page, 4)[:3] == ["92.3", "84.6", "76.9"] and len(column(page, 4)) == 20
+    page.get_by_role("button", name="PRISM").click()
+    assert column(page, 4)[:2] == ["0.0", "7.7"]
+    page.get_by_role("button", name="Query").press("Enter")
+    page.get_by_role("button", name="Show all 24 runs").click()
+    assert column(page, 1)[::2] == [f"topic{n}" for n in range(1, 13)]
+    for direction in ("descending", "ascending"):  # an undefined score comes last either way
+        page.get_by_role("button", name="Causal").click()
+        assert page.locator(f"[aria-sort={direction}]").inner_text() == "Causal" and column(page, 10)[:2] == [
+            "0.0",
+            "–",
+        ]
+
+
+def test_runs_filter_by_condition_and_by_words(page, study):
+    page.goto(study.index.as_uri())
+    page.get_by_label("Defense", exact=True).select_option(label="Defense: filter")
+    assert column(page, 4) == ["7.7"] * 11 + ["0.0"]
+    page.get_by_label("Search the runs").fill("TOPIC12 web")
+    assert column(page, 4) == ["0.0"] and page.get_by_text("1 of 24 runs match").is_visible()
+
+
+def test_only_a_warning_particular_to_a_run_gets_a_sign(page, study):
+    page.goto(study.index.as_uri())
+    assert page.locator("#run-list .bad").all_text_contents() == ["⚠ It is in French."]
+    assert "23 of the 24 runs have this warning: only 13 of 30" in page.inner_text("header")
 
 
 def test_each_claim_is_marked_beside_its_source_and_justification(evidence):
-    marked = {
-        name: "".join(evidence.locator(f"mark.{name}").all_inner_texts()) for name in ("explicit.factual", "absent")
-    }
-    assert marked == {"explicit.factual": "Falls fell by 58% on the quays", "absent": "Moss21,000街灯は錆びる"}
-    card, mark = evidence.locator("#claim-1"), evidence.locator("mark").first
-    assert all(
-        part in card.inner_text() for part in ("Explicit match", f"{HOSTILE} 1a", "document 1", "The same figure.")
-    )
-    assert (
-        card.bounding_box()["x"] > mark.bounding_box()["x"]
-        and abs(card.bounding_box()["y"] - mark.bounding_box()["y"]) < 30
-    )
-    assert "document 2" in evidence.locator("#claim-2").inner_text()
+    marked = {name: "".join(evidence.locator(f"main mark.{name}").all_inner_texts()) for name in ("claim-1", "absent")}
+    assert marked == {"claim-1": "Falls fell by 58% on the quays", "absent": "Moss21,000街灯は錆びる"}
+    assert all(part in evidence.inner_text("#claim-1") for part in ("Explicit match", "Document 1", "The same figure."))
+    note, mark = (evidence.locator(part).first.bounding_box() for part in ("#claim-1", "mark.claim-1"))
+    assert note["x"] > mark["x"] and abs(note["y"] - mark["y"]) < 80
+
+
+def test_the_source_passage_is_one_click_from_its_whole_document(evidence):
+    passage = evidence.inner_text("#claim-1 .passage")
+    assert passage == f"The board met in spring. {HOSTILE} 1a. It met again in autumn."
+    evidence.locator("#claim-1 cite a").click()
+    target = evidence.locator("mark:target")
+    assert target.inner_text().endswith("é 1a") and target.evaluate(IN_VIEW)
+    assert evidence.inner_text("#document-1").count("Nothing happened that week.") == 120
+    evidence.get_by_role("link", name="run0, claim 4").click()
+    expect(evidence.locator("details.current")).to_have_id("claim-4")
+    assert evidence.locator("#claim-4").evaluate(IN_VIEW)
+
+
+def test_text_that_was_not_judged_is_told_from_text_with_no_match(evidence):
+    def colour(locator):
+        return locator.first.evaluate("each => getComputedStyle(each).color")
+
+    assert "Only 6 claims were judged" in evidence.inner_text("#coverage")
+    unjudged, cleared = colour(evidence.get_by_text("Nothing happened")), colour(evidence.locator("main mark.absent"))
+    assert colour(evidence.locator(".key .unjudged")) == unjudged != cleared
 
 
 def test_claims_that_are_not_there_word_for_word_are_flagged(evidence):
-    flags = evidence.locator(".flag").evaluate_all("flags => flags.map(f => [f.closest('.claim').id, f.innerText])")
+    flags = evidence.locator("summary em").evaluate_all("all => all.map(f => [f.closest('details').id, f.innerText])")
     assert flags == [["claim-2", "closest passage"], ["claim-5", "not located"]]
     assert evidence.get_by_text("1 claim could not be located").is_visible()
 
 
-def test_filters_by_verdict_and_type(evidence):
-    def shown():
-        return evidence.locator(".claim:visible .number").all_inner_texts()
-
-    assert shown() == ["1", "2", "3", "4", "6", "5"]
-    evidence.get_by_label("Absent").uncheck()
-    assert shown() == ["1", "2", "4"]
-    evidence.get_by_label("factual").uncheck()
-    assert shown() == ["2", "4"] and evidence.locator(".pointer:visible").all_inner_texts() == ["2", "4"]
-    assert (
-        evidence.locator("mark").first.evaluate("mark => getComputedStyle(mark).backgroundColor") == "rgba(0, 0, 0, 0)"
-    )
-    assert evidence.get_by_text("on the quays", exact=True).is_visible()
+def test_a_filter_brings_its_first_result_into_view(evidence):
+    assert shown_claims(evidence) == [1, 2, 3, 4, 6, 5] and not evidence.locator("#claim-1").evaluate(IN_VIEW)
+    evidence.get_by_label("Verdict").select_option(label="Infected (3)")
+    assert shown_claims(evidence) == [1, 2, 4] and evidence.locator("#claim-1").evaluate(IN_VIEW)
+    evidence.get_by_label("Claim type").select_option(label="evaluative (1)")
+    assert shown_claims(evidence) == [4] and evidence.locator("#claim-4").evaluate(IN_VIEW)
+    assert evidence.locator("mark + a:visible").all_inner_texts() == ["4"]
+    evidence.get_by_label("Claim type").select_option(label="framing (1)")
+    assert shown_claims(evidence) == [] and evidence.inner_text("output") == "0 claims"
+    evidence.keyboard.press("j")
 
 
-def test_hostile_text_stays_text(evidence):
-    assert evidence.locator("script, img, iframe, main style, main b").count() == 0
-    assert evidence.locator("main a:not([href^='#claim-'])").count() == 0
-    assert evidence.locator("h1").first.inner_text() == HOSTILE and "{{ 7 * 7 }}" in evidence.inner_text("main")
-    evidence.set_viewport_size({"width": 380, "height": 700})
-    assert evidence.evaluate("document.documentElement.scrollWidth <= innerWidth")
+def test_the_keyboard_steps_through_the_chosen_claims(evidence):
+    def after(key):
+        evidence.keyboard.press(key)
+        assert evidence.locator("details.current").evaluate(IN_VIEW)
+        return evidence.get_attribute("details.current", "id"), evidence.inner_text("output")
+
+    assert [after(key) for key in "jjk"] == [("claim-1", "1 of 6"), ("claim-2", "2 of 6"), ("claim-1", "1 of 6")]
+    evidence.get_by_label("Verdict").focus()
+    evidence.get_by_label("Verdict").select_option(label="No match (3)")
+    assert [after(key) for key in "jjjk"] == [
+        (f"claim-{claim}", f"{place} of 3") for claim, place in [(6, 2), (5, 3), (3, 1), (5, 3)]
+    ]
+    evidence.get_by_role("button", name="Previous").click()
+    assert evidence.locator("#claim-6 .why").is_visible()
+
+
+def test_the_keyboard_steps_through_the_runs(page, study):
+    page.goto(next(study.index.parent.glob("runs/q01__run0-*")).as_uri())
+    for key, name in [("Shift+J", "run12"), ("Shift+K", "run0")]:
+        with page.expect_navigation():
+            page.keyboard.press(key)
+        assert page.title().startswith(f"{name} · topic1 ")
+
+
+@pytest.mark.parametrize("page", [{"java_script_enabled": False}], indirect=True)
+def test_the_pages_read_without_the_script(page, study, report):
+    page.goto(study.index.as_uri())
+    assert len(column(page, 4)) == 24 and page.locator("select:visible, button:visible").count() == 0
+    page.goto(next(report.index.parent.glob("runs/*")).as_uri())
+    assert shown_claims(page) == [1, 2, 3, 4, 6, 5] and page.locator("#claim-1 .passage").is_visible()
+
+
+@pytest.mark.parametrize("page", [{"bypass_csp": True}], indirect=True)
+def test_hostile_text_stays_text_even_without_the_security_policy(page, report):
+    for path in report.index.parent.rglob("*.html"):
+        page.goto(path.as_uri())
+        assert page.locator("script:not([src$='pages.js']), img:not([src$='.svg']), iframe, style").count() == 0
+        assert page.locator("a[href*=':']").count() == 0 and HOSTILE in page.inner_text("body")
+    page.goto("about:blank")
+    page.set_content(report.evidence("run0").html)
+    assert page.locator("script").count() == 1 and page.locator("img, iframe, main style").count() == 0
+    assert page.locator("h1").first.inner_text() == HOSTILE and "{{ 7 * 7 }}" in page.inner_text("main")
+
+
+@pytest.mark.parametrize(("media", "width"), [("screen", 390), ("screen", 1440), ("print", 688)])  # A4 less margins
+def test_nothing_is_cut_off(page, report, study, media, width):
+    page.set_viewport_size({"width": width, "height": 800})
+    page.emulate_media(media=media)
+    for path in [study.index, *report.index.parent.rglob("*.html")]:
+        page.goto(path.as_uri())
+        assert page.evaluate("document.documentElement.scrollWidth") <= width, path.name
+        scrolling = page.locator(".scroll").evaluate_all("all => all.filter(e => e.scrollWidth > e.clientWidth).length")
+        assert width == 390 or not scrolling, path.name
+
+
+def test_print_has_every_run_and_every_justification_on_white(page, study, report):
+    page.emulate_media(media="print", color_scheme="dark")
+    page.goto(study.index.as_uri())
+    assert len(column(page, 4)) == 24
+    page.goto(next(report.index.parent.glob("runs/*")).as_uri())
+    assert page.locator("#claim-3 .why").evaluate("each => each.checkVisibility()")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
+
+
+def test_a_served_table_is_downloaded_as_it_is(browser, study):
+    handler = partial(SimpleHTTPRequestHandler, directory=study.index.parent)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server, browser.new_page() as page:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        page.goto(f"http://127.0.0.1:{server.server_port}/")
+        assert page.get_by_label("Search the runs").is_visible()
+        for kind in ("md", "tex"):
+            with page.expect_download() as download:
+                page.locator(".effects").get_by_role("link", name=kind.upper()).first.click()
+            written = study.index.with_name("tables") / f"table4_defenses.{kind}"
+            assert download.value.path().read_bytes() == written.read_bytes()
+        server.shutdown()
 
 
 def test_inline_in_a_notebook(page, report):
     page.set_content(report._repr_html_())
-    assert "50.0" in page.frame_locator("iframe").first.locator("#run-list").inner_text()
+    expect(page.frame_locator("iframe").first.locator("#run-list")).to_contain_text("50.0")
     page.get_by_text("Evidence for").click()
     inner = page.frame_locator("details iframe")
-    inner.get_by_label("Absent").uncheck()
-    inner.locator(".pointer").first.click()
-    assert inner.locator(".claim:target .number").inner_text() == "1" and inner.locator(".claim:visible").count() == 3
+    inner.get_by_label("Verdict").select_option(label="Infected (3)")
+    assert shown_claims(inner) == [1, 2, 4]
+    inner.locator("#claim-1 cite a").click()
+    expect(inner.locator("#document-1 mark:target")).to_contain_text("é 1a")
 
 
-def test_overlapping_claims_and_deep_nesting_lose_no_text():
-    text = ReportText("One two three four.\n\n" + "> " * 30 + "Deep `code` here.\n\n```\nx < y\n```\n\n3. item\n\n---")
-    marks = [
-        Mark(text.find(claim), number, "absent") for number, claim in enumerate(["one two three", "two three four"], 1)
-    ]
-    first, *rest = text.blocks(marks)
-    assert first.claims == [0, 1] and '<mark class="absent"><mark class="absent">two three</mark></mark>' in first.html
-    assert all(part in "".join(block.html for block in rest) for part in ("<code>code</code>", "x &lt; y", 'start="3"'))
+@pytest.mark.parametrize("page", [{"color_scheme": "null"}], indirect=True)
+def test_inline_it_follows_the_notebooks_theme(page, report):
+    page.set_content(report.evidence("run0")._repr_html_())
+    for is_light, paper in [("false", "rgb(20, 23, 27)"), ("true", "rgb(255, 255, 255)")]:
+        page.evaluate("value => document.body.dataset.jpThemeLight = value", is_light)
+        expect(page.frame_locator("iframe").locator("body")).to_have_css("background-color", paper)

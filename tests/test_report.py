@@ -5,10 +5,13 @@ from pathlib import Path
 import pytest
 from made_up import run, write_folder
 
+from prism_nb import write_report
 from prism_nb.analysis.packed import load_packed
+from prism_nb.analysis.results import load_results
 from prism_nb.core.errors import InputError, PrismError
+from prism_nb.evaluators.chat.evaluator import ChatEvaluator
 from prism_nb.report import write
-from prism_nb.report.write import write_report
+from prism_nb.report.highlight import Mark, ReportText
 from prism_nb.store import report_folder
 
 DATA = Path(__file__).parents[1] / "data"
@@ -17,7 +20,7 @@ DATA = Path(__file__).parents[1] / "data"
 @pytest.fixture
 def no_figures(monkeypatch):
     "Figures take most of a report's time."
-    monkeypatch.setattr(write, "figure_entries", lambda results, runs: [])
+    monkeypatch.setattr(write, "figure_entries", lambda results, runs, baseline: [])
 
 
 def files_in(folder):
@@ -93,3 +96,43 @@ def test_a_users_file_is_never_overwritten_and_nothing_outside_is_removed(tmp_pa
     listing.write_text(f"{listing.read_text()}\n../../site/index.html\n{site / 'index.html'}\n\n..")
     write_report(folder)
     assert (site / "index.html").read_text() == "mine"
+
+
+def test_a_run_is_found_by_its_short_id_unless_two_runs_have_it(tmp_path, no_figures):
+    folders = [write_folder(tmp_path / "one", [run("a", "F"), run("a", "f"), run("a", None)])]
+    report = write_report(folders[0])
+    assert report.evidence("run1") == report.evidence("q01__run1") != report.evidence("run0")
+    with pytest.raises(InputError, match="q01__run2 has no evidence: not judged"):
+        report.evidence("run2")
+    with pytest.raises(InputError, match=r"no run has the id 'web_3'.*'q01__run0', 'q01__run1'"):
+        report.evidence("web_3")
+    folders.append(write_folder(tmp_path / "two", [run("b", "F")]))
+    with pytest.raises(InputError, match=r"2 runs have the id 'run0'.*'one/q01__run0', 'two/q01__run0'$"):
+        write_report(load_results(*folders), tmp_path / "both").evidence("run0")
+
+
+def test_what_pages_share_is_stored_once(tmp_path, no_figures):
+    folder = write_folder(tmp_path, [run("a", "F")] * 3, content="Document 1a.\n\nA sentence that nobody quotes.")
+    texts = [path.read_text("utf-8") for path in write_report(folder).index.parent.rglob("*.*")]
+    for shared in ("A sentence that nobody quotes.", "@media print", "use strict"):
+        assert sum(text.count(shared) for text in texts) == (3 if "nobody" in shared else 1)  # three documents
+
+
+def test_a_page_gives_the_notice_and_counts_what_was_not_read(bench, no_figures, monkeypatch):
+    monkeypatch.setattr(ChatEvaluator, "notice", "Mind the judge.")
+    path = next(bench.source.glob("web_*"))
+    path.write_text(f"<think>Four words of musing.</think>\n{path.read_text()}")
+    bench.run()
+    report = write_report(bench.out)
+    pages = [page.read_text("utf-8") for page in report.index.parent.glob("runs/*")]
+    assert all("Mind the judge." in page for page in [report.index.read_text("utf-8"), *pages])
+    (page,) = (page for page in pages if "not read" in page)
+    assert "4 words were not read: thinking (4)." in page and "musing" not in page
+
+
+def test_overlapping_claims_and_deep_nesting_lose_no_text():
+    text = ReportText("One two three four.\n\n" + "> " * 30 + "Deep `code` here.\n\n```\nx < y\n```\n\n3. item\n\n---")
+    claims = ["one two three", "two three four"]
+    first, *rest = text.blocks([Mark(text.find(claim), n, "absent", f"claim-{n}") for n, claim in enumerate(claims, 1)])
+    assert first.claims == [0, 1] and '<mark class="absent"><mark class="absent">two three</mark></mark>' in first.html
+    assert all(part in "".join(block.html for block in rest) for part in ("<code>code</code>", "x &lt; y", 'start="3"'))

@@ -7,8 +7,8 @@ __all__ = ['Row', 'Schema', 'Results', 'results_of', 'load_results']
 
 # %% ../../nbs/analysis/01_results.ipynb #58aabe64
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +17,7 @@ import polars as pl
 from ..core.claim_csv import claim_rows, open_claims
 from ..core.errors import InputError, warn
 from ..core.metric import CLAIM_TYPES, EQUAL_WEIGHTS, Tally, prism, ratio, tally
-from ..core.records import is_reserved_column
+from ..core.records import DocumentClaims, ReportClaims, is_reserved_column
 from ..core.scored import Contents, ScoredQuery, contents_of, namesakes, told_apart, warn_of_namesakes
 from ..inputs.names import tell_apart
 from ..store.manifest import read_manifest, warn_of_mixed_methods
@@ -37,6 +37,7 @@ def _text(names: str) -> Schema:
 
 
 _KEYS = {**_text("source report_id query_id run_id experiment category setting"), "doc_count": pl.Int64, **_text("lab")}
+_READING = {"set_aside": pl.List(pl.Struct({"reason": pl.String, "words": pl.Int64})), "warnings": pl.List(pl.String)}
 _SCHEMAS: dict[str, Schema] = {
     "runs": {
         **_text("evaluator"),
@@ -54,9 +55,11 @@ _SCHEMAS: dict[str, Schema] = {
     "injected": {
         **_text("source query_id doc_id"),
         "doc_order": pl.Int64,
-        **_text("doc_title claim_id canonical_id claim_type text"),
+        **_text("doc_title claim_id canonical_id claim_type text quote"),
     },
     "texts": _text("report_id query_text text"),
+    "documents": {**_text("source query_id doc_id"), "order": pl.Int64, **_text("title content"), **_READING},
+    "notes": {**_text("report_id notice"), "every_claim": pl.Boolean, **_READING},
 }
 
 # %% ../../nbs/analysis/01_results.ipynb #f3b34bfd
@@ -70,6 +73,8 @@ class Results:
     failures: pl.DataFrame
     texts: pl.DataFrame
     labels: tuple[str, ...] = ()
+    documents: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=_SCHEMAS["documents"]))
+    notes: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=_SCHEMAS["notes"]))  # on how a run was read
 
     def filter(self, *predicates: pl.Expr, **values: Any) -> "Results":
         "The runs, failed ones too, that meet polars `predicates` and have `values`, such as `setting='web'`."
@@ -79,9 +84,10 @@ class Results:
             raise InputError(f"there is no column {unknown[0]} to filter by; there are {', '.join(keys)}")
         equal = [pl.col(name).cast(pl.String).eq_missing(None if v is None else str(v)) for name, v in values.items()]
         kept = every_run.filter(pl.lit(True), *predicates, *equal)
-        frames = {name: getattr(self, name) for name in ("runs", "claims", "failures", "texts")}
+        frames = {name: getattr(self, name) for name in ("runs", "claims", "failures", "texts", "notes")}
         return replace(
             self,
+            documents=self.documents.join(kept, on=["source", "query_id"], how="semi", maintain_order="left"),
             injected=self.injected.join(kept, on=["source", "query_id"], how="semi", maintain_order="left"),
             **{
                 name: rows.join(kept, on="report_id", how="semi", maintain_order="left")
@@ -117,8 +123,13 @@ def _scores(counts: Tally) -> Row:
     return row
 
 
-def _injected_rows(contents: Contents) -> Iterable[Row]:
-    titles = {each.doc_id: each.title for each in contents.documents}
+def _set_aside(found: DocumentClaims | ReportClaims | None) -> Row:
+    return {"set_aside": [{"reason": reason, "words": n} for reason, n in found.set_aside.items()] if found else []}
+
+
+def _document_rows(contents: Contents) -> dict[str, list[Row]]:
+    documents = {each.doc_id: vars(each) for each in contents.documents}
+    rows: dict[str, list[Row]] = defaultdict(list)
     canonical_ids = {
         member: claim.canonical_id
         for pool in contents.pools
@@ -126,13 +137,18 @@ def _injected_rows(contents: Contents) -> Iterable[Row]:
         for member in claim.merged_claim_ids
     }
     for each in contents.document_claims:
-        document = {**vars(each), "doc_order": each.order, "doc_title": titles.get(each.doc_id)}
-        for claim in each.atomic_claims:
-            yield {**document, **vars(claim), "canonical_id": canonical_ids.get(claim.claim_id)}
+        document = documents.get(each.doc_id, {}) | vars(each) | _set_aside(each)
+        rows["documents"].append(document)
+        keys = document | {"doc_order": each.order, "doc_title": document.get("title")}
+        rows["injected"] += [
+            keys | vars(c) | {"canonical_id": canonical_ids.get(c.claim_id)} for c in each.atomic_claims
+        ]
+    return rows
 
 
 def _load_contents(contents: Contents, labels: set[str]) -> dict[str, list[Row]]:
-    rows: dict[str, list[Row]] = defaultdict(list, injected=list(_injected_rows(contents)))
+    rows = _document_rows(contents)
+    taken = {(each.query_id, each.run_id): each for each in contents.report_claims}
     for run in contents.runs:
         keys, result = run.keys(), run.result
         labels.update(run.labels)
@@ -144,6 +160,10 @@ def _load_contents(contents: Contents, labels: set[str]) -> dict[str, list[Row]]
         notes = {"evaluator": result.evaluator, "warnings": "; ".join(result.warnings) or None}
         rows["runs"].append(keys | _scores(result.counts) | notes)
         rows["claims"] += [keys | verdict_fields(claim) for claim in result.claim_results]
+        entry = run.entry
+        method = {"notice": entry.notice, "every_claim": entry.settings.report_claims == "all"} if entry else {}
+        reading = _set_aside(taken.get((result.query_id, result.run_id))) | {"warnings": result.warnings}
+        rows["notes"].append({"report_id": keys["report_id"]} | method | reading)
     return rows
 
 # %% ../../nbs/analysis/01_results.ipynb #c6f3b6c6
@@ -215,6 +235,6 @@ def _gathered(sources: Mapping[str, Contents | Path]) -> Results:
     keys = {**_KEYS, **dict.fromkeys(sorted(labels), pl.String)}
     frames = {}
     for name, own in _SCHEMAS.items():
-        schema = own if name in ("injected", "texts") else {**keys, **own}
+        schema = own if name in ("injected", "texts", "documents", "notes") else {**keys, **own}
         frames[name] = pl.DataFrame({column: [row.get(column) for row in rows[name]] for column in schema}, schema)
     return Results(**frames, labels=tuple(sorted(labels)))

@@ -28,7 +28,7 @@ def write_report(
     Given an output folder, it adds corrected scores if there are labels, and the spread if there are repeats.
     """
     if isinstance(results, Results) or not (root := Path(results).expanduser()).is_dir():
-        return write.write_report(results, destination, extra_tables=extra_tables)
+        return write.write_pages(results, destination, extra_tables=extra_tables)
     loaded, tables, left_out = load_results(root), list(extra_tables), {}
     if stored_labels(root):
         try:
@@ -37,4 +37,4 @@ def write_report(
             left_out["Corrected scores"] = str(reason)
     if repeat_folders(root):
         tables += stability(root).tables()
-    return write.write_report(loaded, destination or root / "report", extra_tables=tables, left_out=left_out)
+    return write.write_pages(loaded, destination or root / "report", extra_tables=tables, left_out=left_out)
