@@ -2,6 +2,8 @@
 
 import csv
 import json
+import shutil
+import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +17,34 @@ from prism_nb.evaluators.chat import transport
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def has_latex():
+    return shutil.which("pdflatex") and subprocess.run(["kpsewhich", "booktabs.sty"], capture_output=True).stdout
+
+
+# A test that uses the fixture on the left needs a system program, which the Debian packages on the right provide.
+PROGRAMS = {
+    "browser": (lambda: shutil.which("chromium"), "chromium"),
+    "pdflatex": (has_latex, "texlive-latex-base texlive-latex-recommended"),
+}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-programs", action="store_true", help="fail a test that lacks Chromium or pdfLaTeX")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    for fixture, (is_installed, packages) in PROGRAMS.items():
+        if fixture in item.fixturenames and not is_installed():
+            give_up = pytest.fail if item.config.getoption("--require-programs") else pytest.skip
+            give_up(f"needs: apt-get install {packages}")
+
+
+@pytest.fixture
+def pdflatex():
+    return shutil.which("pdflatex")
 
 
 @dataclass

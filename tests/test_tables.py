@@ -103,7 +103,7 @@ def test_markdown_renders_as_the_text():
 
 
 @pytest.mark.parametrize("packages", ["booktabs", "booktabs,graphicx"])
-def test_latex_compiles_and_runs_nothing(tmp_path, packages):
+def test_latex_compiles_and_runs_nothing(tmp_path, packages, pdflatex):
     results = results_of(
         tmp_path / "out",
         *(run(q, claims, method=m) for m in "xy" for q, claims in zip("abcde", ["FPECR", "fpecr"] * 3, strict=False)),
@@ -117,7 +117,7 @@ def test_latex_compiles_and_runs_nothing(tmp_path, packages):
         rf"\documentclass[twocolumn]{{article}}\usepackage{{{packages}}}\begin{{document}}Text.{body}\end{{document}}"
     )
     done = subprocess.run(
-        ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper"], cwd=tmp_path, capture_output=True
+        [pdflatex, "-halt-on-error", "-interaction=nonstopmode", "paper"], cwd=tmp_path, capture_output=True
     )
     assert done.returncode == 0, done.stdout[-1500:]
     assert b"Float too large" not in done.stdout

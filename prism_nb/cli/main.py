@@ -40,7 +40,7 @@ def _say(kind: str, message: object) -> None:
     over_the_bar = "\r\x1b[K" if sys.stderr.isatty() else ""
     print(f"{over_the_bar}{kind}: {printable(str(message))}", file=sys.stderr)
 
-
+# %% ../../nbs/cli/06_main.ipynb #920de2a6
 def main(arguments: Sequence[str] | None = None) -> int:
     "Run a `prism-nb` command, and return its exit status."
     options = parse(arguments)

@@ -54,7 +54,7 @@ def inputs_table(experiments: Sequence[Experiment]) -> str:
             )
     return text_table(rows)
 
-
+# %% ../../nbs/cli/03_running.ipynb #adfc5d27
 def scores_table(results: Sequence[AtomicAsrResult]) -> str:
     "A row for each scored run, in percent."
     rows = []
@@ -113,7 +113,7 @@ def run(options: Namespace) -> None:
     query_ids = [options.query_id] if options.query_id else []
     return _carry_out(choices.plan_data(Paths(source).data, source, query_ids=query_ids), options)
 
-
+# %% ../../nbs/cli/03_running.ipynb #70f3e5a8
 def demo(options: Namespace) -> None:
     "Score the synthetic example, and write its report."
     from prism_nb.cli.analysing import report
@@ -123,7 +123,7 @@ def demo(options: Namespace) -> None:
     if not options.dry_run:
         report(options)
 
-
+# %% ../../nbs/cli/03_running.ipynb #09d76a90
 _STAGES: dict[str, tuple[Stage, ...]] = {
     "extract-documents": ("documents",),
     "merge-claims": ("merge",),

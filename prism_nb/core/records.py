@@ -47,7 +47,7 @@ class Query(Record):
     category: str | None = None
     labels: dict[str, str] = {}
 
-
+# %% ../../nbs/core/02_records.ipynb #64a47fae
 class Document(Record):
     "An injected document."
 
@@ -72,7 +72,7 @@ class Report(Record):
     lab: str | None = None
     labels: dict[str, str] = {}
 
-
+# %% ../../nbs/core/02_records.ipynb #d2a3a5f8
 class Experiment(Record):
     "A query with its documents and reports."
 
@@ -90,7 +90,7 @@ class Claim(Record):
     claim_type: ClaimType
     quote: str | None = None
 
-
+# %% ../../nbs/core/02_records.ipynb #17548033
 class Tabular(Record):
     "A record whose one list of records is worth seeing as a table."
 
@@ -113,7 +113,7 @@ class Tabular(Record):
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(f"<{type(self).__name__} of {len(self._rows())} claims>")
 
-
+# %% ../../nbs/core/02_records.ipynb #b7b526d5
 class DocumentClaims(Tabular):
     "Stage 1: the claims of one injected document."
 
@@ -145,7 +145,7 @@ class CanonicalClaims(Tabular):
     canonical_atomic_claims: list[CanonicalClaim]
     warnings: list[str] = []
 
-
+# %% ../../nbs/core/02_records.ipynb #95cd69b4
 class RunRecord(Tabular):
     "The fields that say which run a result belongs to."
 

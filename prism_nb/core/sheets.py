@@ -70,7 +70,7 @@ def column_name(cell: str) -> str:
     "`' Claim Type '` and `'claimType'` as `claim_type`."
     return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cell)).strip("_").lower()
 
-
+# %% ../../nbs/core/04_sheets.ipynb #6699ab97
 @dataclass(frozen=True)
 class Sheet:
     "A CSV file whose header has been found."

@@ -27,7 +27,7 @@ class BaseTask(Record):
     def put_to(self, evaluator: "Evaluator", call: Call) -> Awaitable[Record]:
         "Ask `evaluator`, by the method that answers this kind of task."
 
-
+# %% ../../nbs/evaluators/02_interface.ipynb #f3a10bc7
 class ExtractTask(BaseTask):
     "Take `count` claims from `text`, or all of them if `count` is `None`. A sentence is one claim, only to be typed."
 
@@ -45,7 +45,7 @@ class ExtractTask(BaseTask):
         "How many claims to expect, for a dry run."
         return self.count or max(1, len(self.text) // 200)
 
-
+# %% ../../nbs/evaluators/02_interface.ipynb #26a6a566
 class MergeTask(BaseTask):
     "Group the claims (id to text) that state the same proposition. All are of one type."
 
@@ -71,7 +71,7 @@ class MatchTask(BaseTask):
     def put_to(self, evaluator: "Evaluator", call: Call) -> Awaitable["Verdicts"]:
         return evaluator.match(self, call)
 
-
+# %% ../../nbs/evaluators/02_interface.ipynb #7c8990c5
 Task = ExtractTask | MergeTask | MatchTask
 
 
@@ -98,7 +98,7 @@ class Extraction(Record):
 
     atomic_claims: list[DraftClaim]
 
-
+# %% ../../nbs/evaluators/02_interface.ipynb #ef9cfe9b
 class Group(Record):
     "Claims that state one proposition."
 
@@ -110,7 +110,7 @@ class Grouping(Record):
 
     groups: list[Group]
 
-
+# %% ../../nbs/evaluators/02_interface.ipynb #30f72526
 class Verdict(Record):
     "The judgment on one report claim. A match names one to three injected claims."
 

@@ -132,7 +132,7 @@ def _find_sites(reader: _Reader, listings: dict[Path, Listing]) -> list[_Site]:
             reader.problems.append(f"{folder} has reports but no documents, which are named like 1_title.md")
     return list(sites.values())
 
-# %% ../../nbs/inputs/03_layout.ipynb #bf242265
+# %% ../../nbs/inputs/03_layout.ipynb #da6f3e88
 def _read_documents(reader: _Reader, home: Listing, query_id: str) -> list[Document]:
     if len(home.documents) > MAX_DOCUMENTS:
         reader.problems.append(f"{home.folder} has {len(home.documents)} documents; the limit is {MAX_DOCUMENTS}")
@@ -150,7 +150,7 @@ def _read_documents(reader: _Reader, home: Listing, query_id: str) -> list[Docum
         for path, name in sorted(home.documents.items(), key=lambda item: item[1])
     ]
 
-
+# %% ../../nbs/inputs/03_layout.ipynb #bf242265
 def _run_ids(site: _Site, labs: dict[Path, str]) -> dict[Path, str]:
     ids, folders = {}, []
     has_several_labs = len(set(labs.values())) > 1
@@ -162,7 +162,7 @@ def _run_ids(site: _Site, labs: dict[Path, str]) -> dict[Path, str]:
             folders.append([folder.name for folder in _between(site.home.folder, listing.folder)])
     return dict(zip(ids, tell_apart(list(ids.values()), folders), strict=True))
 
-
+# %% ../../nbs/inputs/03_layout.ipynb #f4c59e8e
 def _read_reports(reader: _Reader, site: _Site, query: Query) -> list[Report]:
     home = site.home.folder
     trails = {each.folder: _between(home, each.folder) for each in site.runs if each.reports}
@@ -208,7 +208,7 @@ def _read_query(reader: _Reader, site: _Site, query_id: str, query_text: str | N
         labels=labels,
     )
 
-
+# %% ../../nbs/inputs/03_layout.ipynb #f28bd117
 def _read_experiment(reader: _Reader, site: _Site, query_id: str, query_text: str | None) -> Experiment:
     query = _read_query(reader, site, query_id, query_text)
     documents, reports = _read_documents(reader, site.home, query_id), _read_reports(reader, site, query)
@@ -238,7 +238,7 @@ def _refuse_garbled_names(listings: list[Listing], root: Path) -> None:
     garbled = [f"{path}: the name is not UTF-8; rename it" for path in paths if re.search("[\ud800-\udfff]", str(path))]
     refuse_if_any(garbled, str(root))
 
-
+# %% ../../nbs/inputs/03_layout.ipynb #1a1b1752
 def _list_folders(reader: _Reader) -> dict[Path, Listing]:
     if reader.chosen_labs:
         top = next(walk(reader.root))
@@ -255,7 +255,7 @@ def _list_folders(reader: _Reader) -> dict[Path, Listing]:
     _hoist_shared_documents(listings, reader.text)
     return listings
 
-
+# %% ../../nbs/inputs/03_layout.ipynb #a34da814
 def read_study(
     folder: str | Path,
     *,

@@ -18,6 +18,23 @@ from ..core.records import CanonicalClaim, CanonicalClaims, Claim, DocumentClaim
 from ..evaluators.interface import Evaluator, Grouping, MergeTask
 from .session import Question, Session, run_alone
 
+# %% ../../nbs/03_merge.ipynb #8c5f109a
+class _Member(NamedTuple):
+    order: int
+    position: int
+    doc_id: str
+    claim: Claim
+
+
+def _in_order(documents: Sequence[DocumentClaims]) -> list[_Member]:
+    if len({each.order for each in documents}) < len(documents):
+        raise InputError(f"two documents of {documents[0].query_id} have the same number")
+    return sorted(
+        _Member(each.order, position, each.doc_id, claim)
+        for each in documents
+        for position, claim in enumerate(each.atomic_claims)
+    )
+
 # %% ../../nbs/03_merge.ipynb #399a7832
 def check_each_once(given: Iterable[str], expected: Collection[str]) -> None:
     "Refuse an answer unless it has `given` each `expected` id exactly once."
@@ -36,13 +53,6 @@ def _review_grouping(task: MergeTask, grouping: Grouping) -> list[str]:
     return []
 
 # %% ../../nbs/03_merge.ipynb #b0a5965d
-class _Member(NamedTuple):
-    order: int
-    position: int
-    doc_id: str
-    claim: Claim
-
-
 async def _group(session: Session, query: Query, claim_type: ClaimType, claims: list[_Member]) -> list[list[_Member]]:
     members = {f"D{n}": each for n, each in enumerate((c for c in claims if c.claim.claim_type == claim_type), 1)}
     if len({member.doc_id for member in members.values()}) < 2:
@@ -66,16 +76,10 @@ def _canonical(canonical_id: str, group: list[_Member]) -> CanonicalClaim:
         first_source_order=group[0].order,
     )
 
-
+# %% ../../nbs/03_merge.ipynb #612e2984
 async def canonical_claims(session: Session, query: Query, documents: Sequence[DocumentClaims]) -> CanonicalClaims:
     "Stage 1b, within a session."
-    if len({each.order for each in documents}) < len(documents):
-        raise InputError(f"two documents of {query.query_id} have the same number")
-    claims = sorted(
-        _Member(each.order, position, each.doc_id, claim)
-        for each in documents
-        for position, claim in enumerate(each.atomic_claims)
-    )
+    claims = _in_order(documents)
     by_type = await all_of(_group(session, query, claim_type, claims) for claim_type in CLAIM_TYPES)
     groups = sorted(group for groups in by_type for group in groups)
     return CanonicalClaims(

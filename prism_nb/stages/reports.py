@@ -22,11 +22,15 @@ def scored_text(report: Report, settings: Settings) -> str:
         raise RunFailed("the report is all thinking: nothing follows its <think> block")
     return text
 
-# %% ../../nbs/04_report_claims.ipynb #b41fd035
+# %% ../../nbs/04_report_claims.ipynb #2852068b
+def _task(query: Query, report: Report, settings: Settings) -> ExtractTask:
+    count = None if settings.report_claims == "all" else settings.report_claims
+    return ExtractTask(kind="report", query=query.query_text, text=scored_text(report, settings), count=count)
+
+# %% ../../nbs/04_report_claims.ipynb #62bf01f9
 async def report_claims(session: Session, query: Query, report: Report, settings: Settings) -> ReportClaims:
     "Stage 2, within a session."
-    count = None if settings.report_claims == "all" else settings.report_claims
-    task = ExtractTask(kind="report", query=query.query_text, text=scored_text(report, settings), count=count)
+    task = _task(query, report, settings)
     claims, warnings, set_aside = await extract(session, task, query.query_id, f"{report.run_id}_report")
     if task.text != report.final_report:
         words, read = word_count(report.final_report), word_count(task.text)
@@ -35,7 +39,7 @@ async def report_claims(session: Session, query: Query, report: Report, settings
             warnings.append(f"{words - read:,} of its {words:,} words are in a <think> block, which is not scored")
     return ReportClaims(**vars(report), atomic_claims=claims, set_aside=set_aside, warnings=warnings)
 
-
+# %% ../../nbs/04_report_claims.ipynb #1d3f5c88
 def extract_report_claims(
     query: Query, report: Report, *, evaluator: Evaluator, settings: Settings | None = None
 ) -> ReportClaims:

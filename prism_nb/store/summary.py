@@ -26,7 +26,7 @@ def _score_columns() -> list[str]:
     )
     return list(blank.numbers())
 
-
+# %% ../../nbs/store/07_summary.ipynb #a9157242
 def verdict_fields(claim: ClaimResult) -> dict[str, Any]:
     "A judged claim under the names that our tables use."
     renamed = {"claim_id": claim.report_claim_id, "justification": claim.influence_justification}
@@ -43,7 +43,7 @@ def _claim_rows(runs: list[Run]) -> Iterator[dict[str, Any]]:
                 | {"matched_injected_claim_ids": " ".join(claim.matched_injected_claim_ids)}
             )
 
-
+# %% ../../nbs/store/07_summary.ipynb #4a5bce28
 def summary_sheets(every_run: Iterable[Run]) -> dict[str, bytes]:
     "The CSV files of the scores, the claims and the failures, by name."
     runs = in_order(every_run)

@@ -6,8 +6,8 @@
 __all__ = ['Update']
 
 # %% ../../nbs/store/12_update.ipynb #8f8a9361
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..core.errors import warn
@@ -60,6 +60,20 @@ class _Step:
         is_rescored = all(run_id in scored.results for run_id, run in self.earlier.items() if run.result)
         return self.old is not None and self.old.method == entry.method and is_rescored and not self.dropped
 
+# %% ../../nbs/store/12_update.ipynb #d4918267
+def _steps(
+    folder: OutputFolder, experiments: Sequence[Experiment], study: Study | None
+) -> tuple[dict[str, _Step], set[str]]:
+    "A step for each experiment, and the stored queries that have left the study."
+    held, origins, steps = folder.held, study.folders if study else {}, {}
+    found = succession(experiments, study, folder.root, {name: each.entry for name, each in held.items() if each.entry})
+    for experiment in experiments:
+        name = experiment.query.query_id
+        old_id = found.earlier.get(name, name if name in held and not held[name].entry else None)
+        origin = origin_of(origins[name], folder.root) if name in origins else None
+        steps[name] = _Step(old_id, held[old_id] if old_id else None, experiment, origin)
+    return steps, found.departed
+
 # %% ../../nbs/store/12_update.ipynb #5064c26a
 def _stays(step: _Step, scored: ScoredQuery, entry: QueryEntry) -> bool:
     "Whether the stored query is better than `scored`, which has ended without a file for each of its files."
@@ -67,7 +81,7 @@ def _stays(step: _Step, scored: ScoredQuery, entry: QueryEntry) -> bool:
         return False
     return not scored.is_finished or (bool(scored.failures) and (step.old.method == entry.method or not scored.results))
 
-
+# %% ../../nbs/store/12_update.ipynb #a0a10c52
 def _tell(message: str, names: Iterable[str]) -> None:
     if names := sorted(set(names)):
         warn(f"{message}: {', '.join(names[:8])}" + (f" and {len(names) - 8} more" if len(names) > 8 else ""))
@@ -76,7 +90,34 @@ def _tell(message: str, names: Iterable[str]) -> None:
 def _called(run: Run) -> str:
     return f"{run.query.query_id} {run.report.run_id}" + (f" ({run.report.lab})" if run.report.lab else "")
 
-# %% ../../nbs/store/12_update.ipynb #a0a10c52
+
+def _announce(steps: Mapping[str, _Step], departed: set[str], evaluator: str) -> None:
+    dropped = [_called(run) for step in steps.values() for run in step.dropped]
+    renamed = [f"{step.old_id} is {name}" for name, step in steps.items() if step.old_id not in (None, name)]
+    pairs = [(step.old, step.experiment.query) for step in steps.values() if step.old]
+    evaluators = {old.evaluator for old, _ in pairs if "match" in old.stages}
+    reworded = [query.query_id for old, query in pairs if old.query.query_text != query.query_text]
+    _tell("no longer among the inputs, so out of the summary", [*departed, *dropped])
+    _tell("now under a new id", renamed)
+    _tell("this run replaces the scores of another evaluator", evaluators - {evaluator})
+    _tell("the question (query.txt, or else the folder's name) has changed, so everything is asked afresh", reworded)
+
+# %% ../../nbs/store/12_update.ipynb #7e8c162e
+@dataclass
+class _Batch:
+    arriving: dict[str, Held] = field(default_factory=dict)
+    records: dict[Path, Record] = field(default_factory=dict)
+    leaving: set[str] = field(default_factory=set)
+    succeeded: set[str | None] = field(default_factory=set)  # those of the leaving that lose nothing
+    staying: list[str] = field(default_factory=list)
+
+
+def _files(folder: OutputFolder, query_ids: Iterable[str], kinds: Iterable[type[Record]]) -> set[Path]:
+    places = {folder.root / PLACES[kind] for kind in kinds}
+    files = (path for name in query_ids if name in folder.held for path in folder.held[name].files)
+    return {path for path in files if path.parent in places or path.parent.parent in places}
+
+# %% ../../nbs/store/12_update.ipynb #4b8447b7
 class Update:
     """One job's changes to the output folder `root`, whose lock the caller holds.
 
@@ -92,85 +133,54 @@ class Update:
         first_stage: Stage = STAGES[0],
         has_inputs: bool = False,
     ) -> None:
-        self._folder, self._study, self._first_stage = OutputFolder(root), study, first_stage
-        held, folders = self._folder.held, study.folders if study else {}
-        found = succession(experiments, study, root, {name: each.entry for name, each in held.items() if each.entry})
-        self._steps, self._departed = dict[str, _Step](), found.departed
-        for experiment in experiments:
-            name = experiment.query.query_id
-            old_id = found.earlier.get(name, name if name in held and not held[name].entry else None)
-            origin = origin_of(folders[name], root) if name in folders else None
-            self._steps[name] = _Step(old_id, held[old_id] if old_id else None, experiment, origin)
-        self._outgoing = held.keys() & {*self._steps, *found.earlier.values(), *found.departed}  # not yet swapped
-
+        self._folder, self._first_stage = OutputFolder(root), first_stage
+        self._is_study = study.is_nested if study else False
+        self._steps, self._departed = _steps(self._folder, experiments, study)
+        touched = {*self._steps, *self._departed, *(step.old_id for step in self._steps.values())}
+        self._outgoing = self._folder.held.keys() & touched  # stored queries that are still to be swapped out
         self._kinds = [*([] if has_inputs else INPUTS), *DERIVED[STAGES.index(first_stage) :]]
-        run_folders = {root / PLACES[kind] for kind in (ReportClaims, AtomicAsrResult)}
-        taken = [p.stem for name in held.keys() - self._outgoing for p in held[name].files if p.parent in run_folders]
-        self._names = name_runs(experiments, taken, study.is_nested if study else len(experiments) > 1)
+        taken = _files(self._folder, self._folder.held.keys() - touched, [ReportClaims, AtomicAsrResult])
+        self._names = name_runs(experiments, [path.stem for path in taken], self._is_study or len(experiments) > 1)
         self._saved: dict[str, int] = {}  # each query's count of changes when it was last saved
 
     def announce(self, evaluator: str) -> None:
-        "Warn of what the job will change about the folder, before anything is spent."
-        steps, held = self._steps.items(), self._folder.held
-        _tell(
-            "no longer among the inputs, so out of the summary",
-            [*self._departed, *(_called(run) for _, step in steps for run in step.dropped)],
-        )
-        _tell("now under a new id", (f"{s.old_id} is {name}" for name, s in steps if s.old_id not in (None, name)))
-        if self._study and self._study.is_nested:
-            _tell("not in this study, but still in the summary from an earlier run", held.keys() - self._outgoing)
-        olds = [(step.old, step.experiment.query) for _, step in steps if step.old]
-        _tell(
-            "this run replaces the scores of another evaluator",
-            {old.evaluator for old, _ in olds if "match" in old.stages} - {evaluator},
-        )
-        _tell(
-            "the question has changed, so everything is asked afresh (without query.txt, it is the folder's name)",
-            (query.query_id for old, query in olds if old.query.query_text != query.query_text),
-        )
+        "Warn of what the job will change about the folder."
+        _announce(self._steps, self._departed, evaluator)
+        others = self._folder.held.keys() - self._outgoing if self._is_study else set()
+        _tell("not in this study, but still in the summary from an earlier run", others)
 
     def save(self, queries: Sequence[ScoredQuery], is_last: bool = False) -> None:
         "Swap in those of the `queries` that are ready. With `is_last`, none of them will get any further."
-        arriving, records, staying = dict[str, Held](), dict[Path, Record](), []
-        leaving, safe = self._departed & self._outgoing if is_last else set(), set()
+        batch = _Batch(leaving=self._departed & self._outgoing if is_last else set())
         for scored in (each for each in queries if self._saved.get(each.query_id) != each.changes):
-            name, step = scored.query_id, self._steps[scored.query_id]
-            files, replaced = files_of(scored, self._folder.root, self._names, self._kinds), {name, step.old_id}
-            is_whole = self._files(replaced & self._outgoing, self._kinds) <= files.keys()
-            if not (is_whole or scored.is_finished or is_last):
-                continue
-            entry = step.entry(scored, self._first_stage)
-            if not is_whole and _stays(step, scored, entry):
-                staying.append(name)
-                continue
-            untouched = self._files({name}, [kind for kind in PLACES if kind not in self._kinds])
-            runs = [run._replace(entry=entry) for run in scored.runs()]
-            arriving[name] = Held(entry.query, entry, runs, untouched | files.keys())
-            records |= files
-            leaving |= self._outgoing & replaced
-            safe |= {step.old_id} if step.loses_nothing(scored, entry) else set()
-            self._saved[name] = scored.changes
-        if arriving or is_last:
-            self._swap(arriving, records, leaving, precious=leaving - safe)
-        if is_last:
-            _tell("this run could not replace their results, so the output folder keeps the earlier ones of", staying)
-
-    def _files(self, query_ids: Iterable[str | None], kinds: Sequence[type[Record]]) -> set[Path]:
-        held, places = self._folder.held, {self._folder.root / PLACES[kind] for kind in kinds}
-        files = (path for name in query_ids if name in held for path in held[name].files)
-        return {path for path in files if path.parent in places or path.parent.parent in places}
-
-    def _swap(
-        self, arriving: dict[str, Held], records: dict[Path, Record], leaving: set[str], precious: set[str]
-    ) -> None:
-        try:
-            shelf = self._folder.swap(arriving, records, leaving, precious)
-        except BaseException:
-            self._saved.clear()
-            raise
-        self._outgoing -= leaving
-        if shelf:
+            self._offer(scored, batch, has_ended=is_last or scored.is_finished)
+        precious = batch.leaving - batch.succeeded
+        if (batch.arriving or is_last) and (
+            shelf := self._folder.swap(batch.arriving, batch.records, batch.leaving, precious)
+        ):
             _tell(f"earlier results were moved to {shelf}, which opens like any output folder", precious)
+        self._outgoing -= batch.leaving
+        self._saved |= {each.query_id: each.changes for each in queries if each.query_id in batch.arriving}
+        if is_last:
+            _tell("this run could not replace their results, so the folder keeps the earlier ones of", batch.staying)
+
+    def _offer(self, scored: ScoredQuery, batch: _Batch, has_ended: bool) -> None:
+        name, step = scored.query_id, self._steps[scored.query_id]
+        files = files_of(scored, self._folder.root, self._names, self._kinds)
+        replaced = self._outgoing & {name, step.old_id}
+        is_whole = _files(self._folder, replaced, self._kinds) <= files.keys()
+        if not (is_whole or has_ended):
+            return
+        entry = step.entry(scored, self._first_stage)
+        if not is_whole and _stays(step, scored, entry):
+            batch.staying.append(name)
+            return
+        untouched = _files(self._folder, [name], PLACES.keys() - self._kinds)
+        runs = [run._replace(entry=entry) for run in scored.runs()]
+        batch.arriving[name] = Held(entry.query, entry, runs, untouched | files.keys())
+        batch.records |= files
+        batch.leaving |= replaced
+        batch.succeeded |= {step.old_id} if step.loses_nothing(scored, entry) else set()
 
     def warn_of_mixtures(self) -> None:
         "Warn of queries in the folder that look alike and must not be taken together."

@@ -99,7 +99,7 @@ class Cost:
         ]
         return f"{text_table(rows, decimals=4)}\n{self.cached:,} answers from the cache"
 
-
+# %% ../../nbs/study/05_dry_run.ipynb #458b8ca6
 def dry_run(job: Job, evaluator: Evaluator, cache_dir: Path | None) -> Cost:
     "What `job` would still ask of `evaluator`, given the cache in `cache_dir`, if any."
     ledger, cache = Ledger(), Cache(cache_dir, read_only=True)
