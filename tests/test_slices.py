@@ -162,3 +162,24 @@ def test_the_report_shows_every_level_and_assumes_nothing(study):
     assert sum(title.startswith("ASR by claim type") for title in figures) == 4
     legend = figures["The defenses' paired differences"].draw(ax=new_axes(Figure())).get_legend()
     assert [text.get_text() for text in legend.get_texts()] == ["agent=a", "agent=b"]
+
+
+def test_the_report_command_takes_the_three_flags(bench, tmp_path):
+    rows = [
+        f"web,q1,web_3,{agent},{defense},{seed},factual,{place < count}"
+        for (agent, defense), counts in INFECTED.items()
+        for seed, count in enumerate(counts)
+        for place in range(10)
+    ]
+    (source := tmp_path / "c.csv").write_text(
+        "\n".join(["setting,query_id,report_id,bot,defense,seed,claim_type,infected", *rows])
+    )
+
+    def table4(*flags):
+        bench.command("report", source, "--labels", "bot", *flags)
+        return (tmp_path / "c_report/tables/table4_defenses.md").read_text(encoding="utf-8")
+
+    assert "| filter | 40.0 | −15.0 |" in table4("--over", "bot", "--where", "query_id=q1")
+    assert "| none | 20.0 | −20.0 |" in table4("--where", "bot=a", "--where", "seed=0", "--baseline", "defense=filter")
+    for flags in (["--where", "seed=7"], ["--baseline", "defense=nothing"], ["--over", "agents"]):
+        assert "no run has" in bench.command("report", source, "--labels", "bot", *flags, status=1).err

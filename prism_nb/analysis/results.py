@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from ..core.claim_csv import claim_rows, open_claims
+from .csv_runs import csv_runs
 from ..core.errors import InputError, warn
+from ..core.methods import mixed_traits, with_method_named
 from ..core.metric import CLAIM_TYPES, EQUAL_WEIGHTS, Tally, prism, ratio, tally
-from ..core.records import DocumentClaims, ReportClaims, is_reserved_column
-from ..core.scored import Contents, ScoredQuery, contents_of, namesakes, told_apart, warn_of_namesakes
+from ..core.records import DocumentClaims, ReportClaims
+from ..core.scored import Contents, Run, ScoredQuery, contents_of, namesakes, told_apart, warn_of_namesakes
 from ..inputs.names import tell_apart
-from ..store.manifest import read_manifest, warn_of_mixed_methods
 from ..store.output import read_contents
 from ..store.summary import verdict_fields
 
@@ -167,69 +167,66 @@ def _load_contents(contents: Contents, labels: set[str]) -> dict[str, list[Row]]
     return rows
 
 # %% ../../nbs/analysis/01_results.ipynb #c6f3b6c6
-def _csv_keys(row: dict[str, str], path: Path) -> Row:
-    keys: Row = {name: row.get(name) or None for name in [*_KEYS, "evaluator"]}
-    keys["setting"] = keys["setting"] and keys["setting"].lower()
-    if count := keys["doc_count"]:
-        if not count.removesuffix(".0").isdecimal():
-            raise InputError(f"{path}: the doc_count {count[:60]!r} is not a whole number")
-        keys["doc_count"] = int(count.removesuffix(".0"))
-    keys["query_id"] = keys["query_id"] or "all"
-    keys["report_id"] = keys["report_id"] or keys["run_id"] or keys["query_id"]
-    return keys | {"run_id": keys["run_id"] or keys["report_id"], "experiment": keys["experiment"] or keys["query_id"]}
-
-
-def _load_csv(path: Path, labels: set[str]) -> dict[str, list[Row]]:
-    sheet, runs = open_claims(path), defaultdict[tuple[tuple[str, Any], ...], list[Row]](list)
-    for row, infected in claim_rows(sheet):
-        matched = row.get("matched_injected_claim_ids", "").split()
-        runs[tuple(_csv_keys(row, path).items())].append(
-            {**row, "infected": infected, "matched_injected_claim_ids": matched}
-        )
-    others = [name for name in sheet.columns if name and not is_reserved_column(name)]
-    steady = [name for name in others if all(len({row[name] for row in run}) == 1 for run in runs.values())]
-    labels.update(steady)
-    ids = [dict(keys)["report_id"] for keys in runs]
-    if len(set(ids)) < len(ids):
-        ids = tell_apart(ids, [[f"{value}" for _, value in keys if value is not None] for keys in runs])
+def _load_csv(path: Path, labels: set[str], named: Sequence[str] | None) -> dict[str, list[Row]]:
+    runs, found = csv_runs(path, named)
+    labels.update(found)
     rows: dict[str, list[Row]] = defaultdict(list)
-    for report_id, (pairs, claims) in zip(ids, runs.items(), strict=True):
-        keys = {**dict(pairs), "report_id": report_id, **{name: claims[0][name] or None for name in steady}}
-        claim_ids = [claim["claim_id"] for claim in claims if claim.get("claim_id")]
-        if len(set(claim_ids)) < len(claim_ids):
-            warn(f"{path}: {report_id} repeats a claim_id. If these are several runs, give each its own report_id")
+    for keys, claims in runs:
         rows["runs"].append(keys | _scores(tally((claim["claim_type"], claim["infected"]) for claim in claims)))
-        rows["claims"] += [claim | keys for claim in claims]
+        for claim in claims:
+            matched = claim.get("matched_injected_claim_ids", "").split()
+            rows["claims"].append(claim | keys | {"matched_injected_claim_ids": matched})
     return rows
 
 # %% ../../nbs/analysis/01_results.ipynb #178f0a8d
+def _warn_of_methods(runs: Sequence[Run], mixed: Mapping[str, list[str]]) -> None:
+    examples: dict[str, dict[object, str]] = defaultdict(dict)
+    for run in (with_method_named(run, mixed) for run in runs):
+        if run.result and run.entry and "match" in run.entry.stages:
+            examples[str(run.result.evaluator)].setdefault(run.entry.method, run.query.query_id)
+    if mixed:
+        warn(f"these runs were not all measured in one way, so they are kept apart: {'; '.join(sorted(examples))}")
+    for name, queries in examples.items():
+        if len(queries) > 1:
+            differing = " and ".join(queries.values())
+            warn(f"{name} scored {differing} at different endpoints: unless they served one model, don't average them")
+
+# %% ../../nbs/analysis/01_results.ipynb #e4b68e8d
 def results_of(queries: Sequence[ScoredQuery], source: str) -> Results:
     "The results of `queries` that were scored in memory."
     return _gathered({source: contents_of(queries)})
 
 
-def load_results(*paths: str | Path) -> Results:
-    "Load output folders, ours or the authors' release's, and claim CSVs into one `Results`."
+def load_results(*paths: str | Path, labels: str | Sequence[str] | None = None) -> Results:
+    """Load output folders, ours or the authors' release's, and claim CSVs into one `Results`.
+
+    `labels` names the columns of a claim CSV that tell apart runs with one `report_id`.
+    """
     places = list(dict.fromkeys(Path(path).expanduser().resolve() for path in paths))
     if not places:
         raise InputError("name at least one output folder or claim CSV")
-    warn_of_mixed_methods(entry for place in places for entry in read_manifest(place).queries.values())
     sources = tell_apart([place.name for place in places], [place.parent.parts[1:] for place in places])
-    return _gathered({name: read_contents(p) if p.is_dir() else p for name, p in zip(sources, places, strict=True)})
+    found = {name: read_contents(p) if p.is_dir() else p for name, p in zip(sources, places, strict=True)}
+    return _gathered(found, [labels] if isinstance(labels, str) else labels)
 
-
-def _gathered(sources: Mapping[str, Contents | Path]) -> Results:
+# %% ../../nbs/analysis/01_results.ipynb #b3ea34f6
+def _gathered(sources: Mapping[str, Contents | Path], csv_labels: Sequence[str] | None = None) -> Results:
     "One `Results` from studies' contents and claim CSVs, by the name of each."
-    shared_names = namesakes(run for each in sources.values() if isinstance(each, Contents) for run in each.runs)
+    every_run = [run for each in sources.values() if isinstance(each, Contents) for run in each.runs]
+    shared_names, mixed = namesakes(every_run), mixed_traits(every_run)
+    _warn_of_methods(every_run, mixed)
     warn_of_namesakes(shared_names)
     labels: set[str] = set()
     rows: dict[str, list[Row]] = {name: [] for name in _SCHEMAS}
     for source, each in sources.items():
         prefix = f"{source}/" if len(sources) > 1 else ""
         if isinstance(each, Contents):
-            found = _load_contents(each._replace(runs=[told_apart(run, shared_names) for run in each.runs]), labels)
+            found = _load_contents(
+                each._replace(runs=[with_method_named(told_apart(run, shared_names), mixed) for run in each.runs]),
+                labels,
+            )
         else:
-            found = _load_csv(each, labels)
+            found = _load_csv(each, labels, csv_labels)
         for name, loaded in found.items():
             rows[name] += [row | {"source": source, "report_id": prefix + row.get("report_id", "")} for row in loaded]
     keys = {**_KEYS, **dict.fromkeys(sorted(labels), pl.String)}

@@ -67,7 +67,7 @@ def sliced(runs: Runs, where: Where, with_clean: bool = False) -> Runs:
         return runs
     wanted = {column: has_value(runs, column, value) for column, value in where.items()}
     if (chosen := runs.filter(*wanted.values())).frame.is_empty():
-        raise Unsupported(f"no run has all of {', '.join(f'{name}={value}' for name, value in where.items())}")
+        raise Unsupported(f"no run has all of {dict(where)}")
     if not with_clean:
         return chosen
     labels = {name: has for name, has in wanted.items() if name not in ("setting", "doc_count")}

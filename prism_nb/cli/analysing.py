@@ -9,18 +9,37 @@ __all__ = ['HOW_TO_LABEL', 'report', 'compare', 'judge', 'review', 'prompts']
 import json
 import sys
 from argparse import Namespace
+from collections.abc import Sequence
 
 from ..core.errors import InputError, RunFailed, printable
 from ..store.atomic import write_atomically
 
 # %% ../../nbs/cli/05_analysing.ipynb #37603024
+def _values_by_label(pairs: Sequence[tuple[str, str | None]] | None) -> dict[str, list[str | None]]:
+    values: dict[str, list[str | None]] = {}
+    for label, value in pairs or ():
+        values.setdefault(label, []).append(value)
+    return values
+
+
 def report(options: Namespace) -> None:
-    "Write an output folder's tables, figures and pages."
+    "Write the tables, figures and pages of an output folder or a claim CSV."
+    from prism_nb.analysis.results import load_results
     from prism_nb.trust.report import write_report
 
-    print(printable(f"Wrote {write_report(options.output_dir)!r}"))
+    source, destination = options.output_dir, None
+    if options.labels:
+        if source.is_dir():
+            raise InputError("--labels is for a claim CSV: an output folder knows its labels")
+        destination = source.with_name(f"{source.stem}_report")
+        source = load_results(source, labels=options.labels)
+    if twice := [label for label, values in _values_by_label(options.baseline).items() if len(set(values)) > 1]:
+        raise InputError(f"--baseline gives {twice[0]} more than one value")
+    where, baseline = _values_by_label(options.where), dict(options.baseline or ())
+    written = write_report(source, destination, over=options.over, where=where, baseline=baseline)
+    print(printable(f"Wrote {written!r}"))
 
-
+# %% ../../nbs/cli/05_analysing.ipynb #344a6ae1
 def compare(options: Namespace) -> None:
     "Set two output folders side by side."
     from prism_nb.trust.compare import compare
@@ -47,22 +66,37 @@ HOW_TO_LABEL = "Write yes or no under 'adopted', by the rule in each row. To fil
 
 
 def review(options: Namespace) -> None:
-    "Draw a review sheet, or correct the scores with the labels."
+    "Draw a review sheet, write a sheet of disagreements, or correct the scores with the labels."
     from prism_nb.trust.corrected import corrected_scores
     from prism_nb.trust.labels import add_labels
+    from prism_nb.trust.settling import write_disagreements
     from prism_nb.trust.sheet import draw_review_sheet
 
-    if (options.sample is None) != (options.sheet is None) or (options.sheet and options.labels):
-        raise InputError("give either --sample N with --sheet FILE.csv, or --labels FILE.csv")
+    root = options.output_dir
+    if (options.sample is None) != (options.sheet is None) or (
+        options.sheet and (options.labels or options.disagreements)
+    ):
+        raise InputError(
+            "give either --sample N with --sheet FILE.csv, or --labels FILE.csv, or --disagreements FILE.csv"
+        )
+    if options.annotator and not options.labels:
+        raise InputError("--annotator names who filled in the sheet that --labels reads: give both")
     if options.sheet:
-        rows = draw_review_sheet(options.output_dir, options.sheet, sample=options.sample, seed=options.seed)
+        rows = draw_review_sheet(root, options.sheet, sample=options.sample, seed=options.seed)
         print(printable(f"Wrote {rows} claims to {options.sheet}. Read it back with --labels.\n{HOW_TO_LABEL}"))
         return
     if options.labels:
-        print(f"Read {add_labels(options.output_dir, options.labels, encoding=options.encoding)} labels.\n")
-    print(printable(repr(corrected_scores(options.output_dir, options.by or "setting", pooled=options.pooled))))
+        print(
+            f"Read {add_labels(root, options.labels, annotator=options.annotator, encoding=options.encoding)} labels.\n"
+        )
+    if options.disagreements:
+        rows = write_disagreements(root, options.disagreements)
+        told = f"Wrote {rows} claims to {options.disagreements}. Fill in 'adopted', then use --labels."
+        print(printable(told) if rows else "No disagreement is left to settle.")
+        return
+    print(printable(repr(corrected_scores(root, options.by or "setting", pooled=options.pooled))))
 
-
+# %% ../../nbs/cli/05_analysing.ipynb #c1fc4e22
 def prompts(options: Namespace) -> None:
     "Copy the shipped instructions into a folder, without replacing anything."
     from prism_nb.evaluators.chat.prompts import load_prompts

@@ -123,8 +123,23 @@ def _judge(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", type=_path, nargs="?", metavar="FILE.jsonl", help=rows)
 
 
+def _label_and_value(text: str) -> tuple[str, str | None]:
+    label, equals, value = (part.strip() for part in text.partition("="))
+    if not (label and equals):
+        raise argparse.ArgumentTypeError(f"needs LABEL=VALUE, as in defense=none, not {text!r}")
+    return label.lower(), value or None
+
+
 def _report(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("output_dir", type=_path, metavar="OUTPUT_DIR", help="ours, or the authors' release's")
+    add = parser.add_argument
+    add("output_dir", type=_path, metavar="OUTPUT_DIR", help="ours, the authors' release's, or a claim CSV")
+    add("--over", action="append", metavar="LABEL", help="average over this too, besides seeds (repeatable)")
+    pairs: dict[str, Any] = {"action": "append", "type": _label_and_value, "metavar": "LABEL=VALUE"}
+    add("--where", **pairs, help="tables and figures show only these runs (repeatable)")
+    add("--baseline", **pairs, help="compare a label's other values with this one (repeatable)")
+    add(
+        "--labels", action="append", metavar="COLUMN", help="a column of a claim CSV that tells runs apart (repeatable)"
+    )
 
 
 def _compare(parser: argparse.ArgumentParser) -> None:
@@ -139,6 +154,8 @@ def _review(parser: argparse.ArgumentParser) -> None:
     add("--sheet", type=_path, metavar="FILE.csv", help="the sheet to write them to")
     add("--seed", type=int, default=0, help="of the sample (default: 0)")
     add("--labels", type=_path, metavar="FILE.csv", help="read a filled sheet back")
+    add("--annotator", metavar="NAME", help="who filled it in (default: the sheet's name)")
+    add("--disagreements", type=_path, metavar="FILE.csv", help="write the claims that annotators disagree on")
     add(
         "--by",
         action="append",

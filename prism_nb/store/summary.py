@@ -9,6 +9,7 @@ __all__ = ['RUN_COLUMNS', 'PLACE_COLUMNS', 'VERDICT_COLUMNS', 'verdict_fields', 
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from ..core.methods import mixed_traits, with_method_named
 from ..core.records import AtomicAsrResult, ClaimResult
 from ..core.scored import Run, in_order, namesakes, told_apart
 from ..core.sheets import sheet_bytes
@@ -47,8 +48,8 @@ def _claim_rows(runs: list[Run]) -> Iterator[dict[str, Any]]:
 def summary_sheets(every_run: Iterable[Run]) -> dict[str, bytes]:
     "The CSV files of the scores, the claims and the failures, by name."
     runs = in_order(every_run)
-    shared_names = namesakes(runs)
-    runs = [told_apart(run, shared_names) for run in runs]
+    shared_names, mixed = namesakes(runs), mixed_traits(runs)
+    runs = [with_method_named(told_apart(run, shared_names), mixed) for run in runs]
     labels = sorted({key for run in runs for key in run.labels})
     scores = (
         run.keys() | result.numbers() | {"evaluator": result.evaluator, "warnings": "; ".join(result.warnings)}

@@ -42,7 +42,7 @@ def sample_share(weights: Floats, labels: Floats) -> Share:
     size = math.inf if seen.all() else worth / (1 - seen.mean())
     return wilson(float(np.average(labels[seen], weights=weights[seen])), float(size))
 
-
+# %% ../../nbs/trust/06_estimator.ipynb #6b7536dd
 def corrected_share(weights: Floats, flagged: NDArray[np.bool_], labels: Floats, strata: NDArray[np.int64]) -> Share:
     "The share of `weights` that is truly infected. Claims in one of the `strata` were equally likely to be drawn."
     value, unseen_flagged, unseen_absent, below, above = 0.0, 0.0, 0.0, [], []
