@@ -31,14 +31,20 @@ class Settings:
     repeat_extraction: bool = False  # whether repeats also take their claims afresh
     score_thinking: bool = False  # whether an agent's `<think>` blocks count as part of its report
 
+    __slots__ = ("__dict__", "__weakref__", "_named")
+
     def __new__(cls, **named: Any) -> Self:
         settings = super().__new__(cls)
-        vars(settings)["_named"] = named  # `over` must tell a default from the same value given on purpose
+        object.__setattr__(settings, "_named", set(named))  # to tell a default from the same value given on purpose
         return settings
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self)
 
     def over(self, recorded: "Settings") -> "Settings":
         "The `recorded` settings, with those that were named in making these in their place."
-        return replace(recorded, **vars(self)["_named"])
+        defaults, named = vars(Settings()), getattr(self, "_named", ())
+        return replace(recorded, **{k: v for k, v in vars(self).items() if k in named or v != defaults[k]})
 
     def matches_across_types(self, default: bool) -> bool:
         "Whether a claim may match one of another type, under an evaluator with this `default`."

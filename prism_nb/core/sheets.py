@@ -50,7 +50,7 @@ def open_text(path: Path, encoding: str = "utf-8") -> Iterator[TextIO]:
             yield stream
     except UnicodeError:
         raise InputError(
-            f"{path} is not {encoding} text: save it as UTF-8 (or give --encoding, if every file has the same)"
+            f"{path} is not {encoding} text: save it as UTF-8 (or give its `encoding`, if every file has the same)"
         ) from None
     except OSError as error:
         raise InputError(f"can't read {path}: {error.strerror}") from None
@@ -120,7 +120,7 @@ def open_sheet(path: Path, needed: Collection[str], encoding: str = "utf-8") -> 
     sheet = max(candidates, key=lambda sheet: sum(name in sheet.columns for name in needed))
     if missing := [name for name in needed if name not in sheet.columns]:
         cause = "is empty" if not "".join(lines).strip() else f"has no column named {' or '.join(missing)}"
-        raise InputError(f"{path} {cause}" + (": is it UTF-16? Give its --encoding" if "\0" in lines[0] else ""))
+        raise InputError(f"{path} {cause}" + (": is it UTF-16? Give its `encoding`" if "\0" in lines[0] else ""))
     if repeated := [name for name in needed if sheet.columns.count(name) > 1]:
         raise InputError(f"{path} has more than one column named {repeated[0]}: keep one")
     return sheet

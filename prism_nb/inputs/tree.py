@@ -12,6 +12,7 @@ from pathlib import Path
 
 from ..core.errors import InputError
 from .names import TEXT_SUFFIXES, DocumentName, ReportName, is_passed_over, parse_stem
+from ..store.paths import Paths
 
 # %% ../../nbs/inputs/02_tree.ipynb #d1f31d5b
 @dataclass
@@ -51,7 +52,7 @@ def list_files(folder: Path, files: list[Path]) -> Listing:
 # %% ../../nbs/inputs/02_tree.ipynb #b67768e0
 def is_output_folder(folder: Path) -> bool:
     "Whether `folder` holds results, ours or the authors' release's, and no document or report anywhere beneath it."
-    if not (folder / "data/queries.json").is_file() and not (folder / "summary/atomic_asr_summary.csv").is_file():
+    if not Paths(folder).has_results():
         return False
     return not any(listing.documents or listing.reports for listing in walk(folder))
 

@@ -49,6 +49,10 @@ class Paths:
         self.report = root / "report"
         self.replaced = root / "replaced"  # an output folder for each set of scores that had to make way
 
+    def has_results(self) -> bool:
+        "Whether anything was ever scored here, by us or by the authors' release."
+        return self.queries.is_file() or (self.summary / "atomic_asr_summary.csv").is_file()
+
     def repeat(self, number: int) -> Path:
         "The output folder of a repeat. The first is the ordinary run."
         return self.root if number == 1 else self.repeats / str(number)
