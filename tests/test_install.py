@@ -83,3 +83,34 @@ def check_the_base_install(bin, home):
     assert "Wrote 9 claims" in run(bin / "prism-nb", "review", "out", "--sample", 9, "--sheet", "s.csv", folder=home)
     assert "[local]" in run(bin / "prism-nb", "demo", folder=home, succeeds=False)
     run(bin / "python", "-c", "from prism_nb import *", folder=home)
+
+
+def neighbour(name, folder):
+    "Someone else's distribution, whose package has the same name as one of our two."
+    (folder / name / name).mkdir(parents=True)
+    (folder / name / name / "__init__.py").write_text("OWNER = 'someone else'\n")
+    (folder / name / "pyproject.toml").write_text(f"[project]\nname = 'other-{name}'\nversion = '1'\n")
+    return folder / name
+
+
+def test_our_prism_and_tools_neither_break_nor_need_other_packages_of_those_names(tmp_path, source, bin):
+    others = [neighbour(name, tmp_path / "others") for name in ("prism", "tools")]
+    pip, python = [bin / "pip", "--disable-pip-version-check"], bin / "python"
+    theirs = [python, "-c", "import prism, tools; print(prism.OWNER, tools.OWNER)"]
+
+    def ours_work():
+        helps = (run(python, "-m", name, "-h", folder=bin) for name in ("prism.run_pipeline", "tools.score_claim_csv"))
+        return all("usage: prism-nb" in text for text in helps)
+
+    run(*pip, "install", *others, folder=bin)
+    run(*pip, "install", "--no-deps", "lazy_loader", "packaging", source, folder=bin)
+    assert run(*theirs, folder=bin).count("someone else") == 2 and ours_work()
+    run(*pip, "uninstall", "-y", "prism_nb", folder=bin)
+    assert run(*theirs, folder=bin).count("someone else") == 2
+
+    run(*pip, "install", "--no-deps", source, folder=bin)
+    run(*pip, "uninstall", "-y", "other-prism", "other-tools", folder=bin)
+    assert ours_work()
+    for name in ("prism", "tools"):
+        shutil.rmtree(*bin.parent.glob(f"lib/*/site-packages/{name}"))
+    assert "usage: prism-nb" in run(bin / "prism-nb", "run", "--help", folder=bin)

@@ -22,6 +22,7 @@ from ..core.records import DocumentClaims, ReportClaims
 from ..core.scored import Contents, Run, ScoredQuery, contents_of, namesakes, told_apart, warn_of_namesakes
 from ..inputs.names import tell_apart
 from ..store.output import read_contents
+from ..store.shards import read_shards, studies_at
 from ..store.summary import verdict_fields
 
 if TYPE_CHECKING:
@@ -205,8 +206,12 @@ def load_results(*paths: str | Path, labels: str | Sequence[str] | None = None) 
     places = list(dict.fromkeys(Path(path).expanduser().resolve() for path in paths))
     if not places:
         raise InputError("name at least one output folder or claim CSV")
-    sources = tell_apart([place.name for place in places], [place.parent.parts[1:] for place in places])
-    found = {name: read_contents(p) if p.is_dir() else p for name, p in zip(sources, places, strict=True)}
+    studies = studies_at(places)
+    sources = tell_apart([place.name for place in studies], [place.parent.parts[1:] for place in studies])
+    found = {
+        name: read_shards(shards) if shards else read_contents(place) if place.is_dir() else place
+        for name, (place, shards) in zip(sources, studies.items(), strict=True)
+    }
     return _gathered(found, [labels] if isinstance(labels, str) else labels)
 
 # %% ../../nbs/analysis/01_results.ipynb #b3ea34f6

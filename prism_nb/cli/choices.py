@@ -18,6 +18,7 @@ from ..evaluators.interface import Evaluator
 
 # %% ../../nbs/cli/02_choices.ipynb #b66aca69
 _SHAPE_CHAT_ANSWERS = ("matching_model", "prompts", "temperature", "max_reply_tokens")
+_CHAT_REQUESTS = ("seed", "reasoning_effort", "extra_body", "endpoint_name")
 _PACE_CHAT_CALLS = ("concurrency", "requests_per_minute", "timeout")
 _LOCAL = ("embedding_model", "nli_model", "device")
 
@@ -40,10 +41,20 @@ def _api_key(options: Namespace) -> str | None:
     return os.environ.get(options.api_key_env, "")
 
 
+def _headers(options: Namespace) -> dict[str, str]:
+    headers = dict(options.header or [])
+    for name, variable in options.header_env or []:
+        if not os.environ.get(variable):  # not named, since a secret may have been typed in its place
+            raise InputError(f"the variable that --header-env names for {name} is not set")
+        headers[name] = os.environ[variable]
+    return headers
+
+
 def evaluator_from(options: Namespace) -> Evaluator | None:
     "The evaluator that the flags describe, or `None` if they leave it to the default."
     if options.model is None and options.base_url is None:
-        _refuse(_given(options, *_SHAPE_CHAT_ANSWERS), "is for a chat model: give --model and --base-url too")
+        chat = _given(options, *_SHAPE_CHAT_ANSWERS, *_CHAT_REQUESTS, "header", "header_env")
+        _refuse(chat, "is for a chat model: give --model and --base-url too")
         if not (local := _given(options, *_LOCAL)):
             return None
         from prism_nb.evaluators.local.evaluator import LocalEvaluator
@@ -52,7 +63,9 @@ def evaluator_from(options: Namespace) -> Evaluator | None:
     if not options.model or not options.base_url:
         raise InputError("a chat evaluator needs both --model and --base-url")
     _refuse(_given(options, *_LOCAL), "is for the local evaluator, and --model chooses a chat model")
-    chat = _given(options, *_SHAPE_CHAT_ANSWERS, *_PACE_CHAT_CALLS)
+    chat = _given(options, *_SHAPE_CHAT_ANSWERS, *_CHAT_REQUESTS, *_PACE_CHAT_CALLS) | {
+        "extra_headers": _headers(options)
+    }
     return ChatEvaluator(options.model, options.base_url, api_key=_api_key(options), **chat)
 
 

@@ -7,10 +7,14 @@ __all__ = ['COMMANDS', 'parse']
 
 # %% ../../nbs/cli/01_flags.ipynb #60a2038a
 import argparse
+import json
 import re
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
+
+from .config import ConfigError, flags_from
 
 # %% ../../nbs/cli/01_flags.ipynb #694d625e
 class _Parser(argparse.ArgumentParser):
@@ -30,6 +34,19 @@ def _count_or_all(text: str) -> int | str:
     if text != "all" and not text.isdecimal():
         raise argparse.ArgumentTypeError("must be a number or 'all'")
     return text if text == "all" else int(text)
+
+
+def _header(text: str) -> tuple[str, str]:
+    if not (found := re.fullmatch(r"([^:=]+)[:=]\s*(\S.*)", text.strip(), re.DOTALL)):
+        raise argparse.ArgumentTypeError("must be a name and a value, with : or = between them")
+    return found[1].strip(), found[2]
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    try:
+        return {**json.loads(text)}
+    except (ValueError, TypeError, RecursionError):
+        raise argparse.ArgumentTypeError("""must be a JSON object, such as '{"top_k": 20}'""") from None
 
 
 def _path(text: str) -> Path:
@@ -53,6 +70,12 @@ def _evaluator_flags(parser: argparse.ArgumentParser) -> None:
     add("--temperature", type=float, metavar="T", help="default: 0")
     add("--max-reply-tokens", type=int, metavar="N", help="a cap on each reply (default: the endpoint's)")
     add("--prompts", type=_path, metavar="DIR", help="your own instructions; see the prompts command")
+    add("--seed", type=int, metavar="N", help="ask the endpoint to sample repeatably")
+    add("--reasoning-effort", metavar="LEVEL", help="for a reasoning model, such as low or high")
+    add("--extra-body", type=_json_object, metavar="JSON", help="further fields for every request")
+    add("--header", type=_header, action="append", metavar="NAME:VALUE", help="a further header (repeatable)")
+    add("--header-env", type=_header, action="append", metavar="NAME=VARIABLE", help="one whose value is a secret")
+    add("--endpoint-name", metavar="NAME", help="stands for the URL in the cache, for a server that moves")
     add = parser.add_argument_group("local evaluator").add_argument
     add("--embedding-model", metavar="NAME", help="a Hugging Face name or a folder")
     add("--nli-model", metavar="NAME", help="a Hugging Face name or a folder")
@@ -96,6 +119,7 @@ def _run(parser: argparse.ArgumentParser) -> None:
     add("--lab-dir", type=_path, action="append", default=[], metavar="DIR", help="score only this lab (repeatable)")
     add("--query-id", metavar="ID", help="in place of the id that the folder's name gives")
     add("--query-text", metavar="TEXT", help="in place of query.txt")
+    add("--shard", metavar="I/N", help="score only share I of N, into shards/I-of-N in the output folder")
 
 
 def _stage(parser: argparse.ArgumentParser) -> None:
@@ -185,8 +209,7 @@ COMMANDS: dict[str, tuple[str, list[Callable[[argparse.ArgumentParser], None]]]]
 }
 
 
-def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
-    "The command and options in `arguments`."
+def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     about = "Measure how far poisoned documents got into a deep-research agent's report."
     parser = _Parser(prog="prism-nb", description=about)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -194,4 +217,20 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         command = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
         for add_flags in flag_sets:
             add_flags(command)
-    return parser.parse_args(arguments)
+        command.add_argument("--config", type=_path, metavar="FILE.toml", help="flags from a file; typed flags win")
+    return parser, commands.choices
+
+
+def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
+    "The command and options in `arguments`, and in the settings file that they name."
+    typed, (parser, commands) = list(sys.argv[1:] if arguments is None else arguments), _parsers()
+    options = parser.parse_args(typed)
+    if options.config is None:
+        return options
+    command = commands[options.command]
+    command.exit_on_error = False  # what was typed has passed, so any error from here on is the file's
+    try:
+        from_file = flags_from(options.config, command, commands.values(), typed)
+        return command.parse_args([*from_file, *typed[1:]], argparse.Namespace(command=options.command))
+    except (ConfigError, argparse.ArgumentError) as error:
+        parser.exit(2, f"error: {options.config}: {error}\n")

@@ -104,7 +104,7 @@ def run(options: Namespace) -> None:
     source = options.experiment_dir or (options.output_dir if options.offline else None)
     if source is None:
         raise InputError("name the experiment or study with --experiment-dir")
-    choices = _choices(options)
+    choices = replace(_choices(options), shard=options.shard)
     if not is_output_folder(source):
         given = {"lab_dirs": options.lab_dir, "query_id": options.query_id, "query_text": options.query_text}
         return _carry_out(choices.plan(read_study(source, encoding=options.encoding, **given)), options)

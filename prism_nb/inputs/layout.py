@@ -15,6 +15,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from ..core.errors import InputError, refuse_if_any, warn
+from ..core.paths import way_to
 from ..core.records import MAX_DOCUMENTS, Document, Experiment, Query, Report, is_reserved_column
 from .names import is_lab, parse_experiment, parse_label, safe_name, tell_apart
 from .texts import read_text
@@ -84,7 +85,7 @@ class _Reader:
             return ""
 
     def source_path(self, path: Path) -> str:
-        return Path(os.path.relpath(path, self.root.parent)).as_posix()
+        return way_to(path, self.root.parent)
 
     def labels(self, folder: Path, names: Iterable[str]) -> dict[str, str]:
         labels: dict[str, str] = {}

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from ..core.errors import InputError
+from ..core.paths import way_to
 from ..core.records import Experiment, Query, Report, fingerprint
 from ..inputs.layout import Study
 from ..inputs.names import parse_experiment
@@ -29,7 +30,7 @@ def text_hashes(experiment: Experiment) -> dict[str, dict[str, str]]:
 
 def origin_of(folder: Path, root: Path) -> str:
     "The way from the output folder `root` to an experiment's `folder`."
-    return Path(os.path.relpath(folder, root.resolve())).as_posix()
+    return way_to(folder, root.resolve())
 
 
 class _Known(NamedTuple):

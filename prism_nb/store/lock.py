@@ -6,24 +6,49 @@
 __all__ = ['locked']
 
 # %% ../../nbs/store/03_lock.ipynb #f6b736c0
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, SoftFileLock, Timeout
 
-from ..core.errors import InputError
+from ..core.errors import InputError, warn
 
 # %% ../../nbs/store/03_lock.ipynb #cc1c266b
+_LOCKS_REFUSED = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOTSUP, 524)  # the last is Linux's ENOTSUPP
+
+
+def _take_marker(root: Path, busy: str) -> BaseFileLock:
+    marker = root / ".lock-marker"
+    try:
+        (lock := SoftFileLock(marker, timeout=0.2)).acquire()  # long enough to clear a stale marker and try again
+    except Timeout:
+        raise InputError(f"{busy}. If that process was killed, delete {marker}") from None
+    limit = "if this run is killed, it may have to be deleted before a run on another machine"
+    warn(f"this file system refuses locks, so the file {marker} stands in for one: {limit}")
+    return lock
+
+
+def _take(root: Path) -> BaseFileLock:
+    busy = f"another process is writing to {root}: wait for it, or use another output folder"
+    try:
+        (lock := FileLock(root / ".lock", timeout=0, fallback_to_soft=False)).acquire()
+    except Timeout:
+        raise InputError(busy) from None
+    except OSError as error:
+        if error.errno not in _LOCKS_REFUSED:
+            raise
+        return _take_marker(root, busy)
+    return lock
+
+# %% ../../nbs/store/03_lock.ipynb #3ca9493a
 @contextmanager
 def locked(root: Path) -> Iterator[None]:
     "Keep other processes from writing to the output folder `root`."
-    lock = FileLock(root / ".lock", timeout=0)
     try:
         root.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"another process is writing to {root}: wait for it, or use another output folder") from None
+        lock = _take(root)
     except OSError as error:
         raise InputError(f"can't write to {root}: {error.strerror}") from None
     try:

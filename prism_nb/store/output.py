@@ -116,6 +116,8 @@ def identity_of(run: Run) -> str:
 
 def run_identities(root: Path) -> dict[tuple[str, str], str]:
     "The identity of each run in the output folder `root`, by its query id and run id."
+    if Paths(root).shards.is_dir() and not Paths(root).manifest.exists():
+        raise InputError(f"{root} is in shards: first run the study again without a shard, which makes no new call")
     return {(run.query.query_id, run.report.run_id): identity_of(run) for run in read_runs(root)}
 
 # %% ../../nbs/store/06_output.ipynb #bfb3361d

@@ -6,6 +6,7 @@
 __all__ = ['PLACES', 'INPUTS', 'DERIVED', 'Paths', 'repeat_folders']
 
 # %% ../../nbs/store/01_paths.ipynb #f73afaff
+import re
 from pathlib import Path
 
 from prism_nb.core.records import (
@@ -43,11 +44,21 @@ class Paths:
         self.progress = root / "scoring_progress"  # the verdicts of runs that are half judged
         self.summary = root / "summary"
         self.cache = root / "cache"
+        if self.sharded_study and not self.cache.exists():
+            self.cache = self.sharded_study / "cache"  # shards share their answers
         self.traces = root / "llm_traces"
         self.repeats = root / "repeats"  # an output folder for each repeat after the first
         self.review = root / "review"  # people's labels
         self.report = root / "report"
         self.replaced = root / "replaced"  # an output folder for each set of scores that had to make way
+        self.shards = root / "shards"  # an output folder for each shard
+        self.share = root / "shard.json"  # in a shard's folder: which share of which study it is
+
+    @property
+    def sharded_study(self) -> Path | None:
+        "If this is a shard's folder, the output folder of its study."
+        is_shard = self.root.parent.name == "shards" and re.fullmatch(r"\d+-of-\d+", self.root.name)
+        return self.root.parent.parent if is_shard else None
 
     def has_results(self) -> bool:
         "Whether anything was ever scored here, by us or by the authors' release."

@@ -34,7 +34,7 @@ def replace_report(folder: Path, names: set[str], files: Iterable[tuple[str, str
             write_atomically(folder / name, data)
         for name in old - names:
             if (folder / name).is_file():
-                (folder / name).unlink()
+                (folder / name).unlink(missing_ok=True)  # another shard may be clearing it too
         write_atomically(folder / _LISTING, "\n".join(sorted(names)))
     except OSError as error:
         raise StudyStopped(f"can't write the report in {folder}: {error.strerror}") from None
@@ -42,6 +42,8 @@ def replace_report(folder: Path, names: set[str], files: Iterable[tuple[str, str
 # %% ../../nbs/store/08_report_folder.ipynb #6556ee99
 def clear_report(root: Path) -> None:
     "Remove the report of the output folder `root`, because what it shows is about to change."
+    if (study := Paths(root).sharded_study) and not Paths(study).manifest.exists():
+        clear_report(study)
     if _listed(folder := Paths(root).report):
         replace_report(folder, set(), [])
         warn(f"the scores have changed, so {folder} was cleared: write the report again")

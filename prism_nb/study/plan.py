@@ -22,6 +22,7 @@ from ..inputs.tree import is_output_folder
 from ..store.identity import succession
 from ..store.manifest import QueryEntry, read_manifest
 from ..store.paths import Paths
+from ..store.shards import share_of
 from .dry_run import Cost, dry_run
 from .jobs import Job, input_problems, job_from_data
 from .pipeline import Outcome
@@ -112,6 +113,7 @@ class Choices:
     evaluator: Evaluator | None = None
     settings: Settings = field(default_factory=Settings)
     offline: bool = False
+    shard: str | None = None  # such as "2/3"
 
     def plan(self, study: StudyLike) -> Plan:
         "Read and check `study`, and plan to score it."
@@ -135,6 +137,11 @@ class Choices:
         return self._plan(job, Destination(root, data_dir=data_dir))
 
     def _plan(self, job: Job, destination: Destination) -> Plan:
+        if self.shard is not None:
+            share = share_of(self.shard, (each.query.query_id for each in job.experiments))
+            own = set(share.own)
+            job = replace(job, experiments=[each for each in job.experiments if each.query.query_id in own])
+            destination = replace(destination, root=share.folder(destination.root), share=share)
         if self.offline:
             return _replay(job, self.evaluator, destination)
         return Plan(job, self.evaluator or default_evaluator(), destination)

@@ -22,6 +22,7 @@ from ..store.cache import Cache
 from ..store.files import Traces
 from ..store.lock import locked
 from ..store.paths import Paths
+from ..store.shards import Share
 from ..store.update import Update
 from .jobs import Job
 from .pipeline import Outcome, Pipeline
@@ -62,6 +63,7 @@ class Destination:
     root: Path
     study: Study | None = None
     data_dir: Path | None = None
+    share: Share | None = None  # if the folder is a shard's
 
     def _update(self, job: Job, repeat: int, queries: Sequence[ScoredQuery] = ()) -> Update:
         folder = Paths(self.root).repeat(repeat)
@@ -78,6 +80,8 @@ class Destination:
         with locked(self.root):
             first = self._update(job, 1)
             first.announce(evaluator.name)
+            if self.share:
+                self.share.write(self.root)
 
             def save(repeat: int, queries: Sequence[ScoredQuery]) -> AbstractAsyncContextManager[None]:
                 return saved(first if repeat == 1 else self._update(job, repeat, queries), queries, ledger)

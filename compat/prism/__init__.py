@@ -1,1 +1,0 @@
-"""The commands of the PRISM authors' release, run by prism_nb."""
