@@ -55,6 +55,7 @@ from .evaluators.local.evaluator import LocalEvaluator as LocalEvaluator
 from .inputs.example import example_dir as example_dir
 from .inputs.layout import Study as Study
 from .inputs.layout import read_study as read_study
+from .inputs.rows import read_rows as read_rows
 from .stages.documents import extract_document_claims as extract_document_claims
 from .stages.match import match_claims as match_claims
 from .stages.merge import merge_claims as merge_claims

@@ -120,6 +120,11 @@ def _run(parser: argparse.ArgumentParser) -> None:
     add("--query-id", metavar="ID", help="in place of the id that the folder's name gives")
     add("--query-text", metavar="TEXT", help="in place of query.txt")
     add("--shard", metavar="I/N", help="score only share I of N, into shards/I-of-N in the output folder")
+    add("--keep-going", action="store_true", help="list an empty report as failed, and score the rest")
+    add = parser.add_argument_group("a table of runs, in place of --experiment-dir").add_argument
+    add("--rows", type=_path, metavar="FILE", help="JSON Lines, CSV or Parquet, with a row for each run")
+    add("--column", action="append", default=[], metavar="OURS=YOURS", help="such as report=article (repeatable)")
+    add("--label", action="append", default=[], metavar="COLUMN", help="a column that names a condition (repeatable)")
 
 
 def _stage(parser: argparse.ArgumentParser) -> None:

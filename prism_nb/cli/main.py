@@ -31,7 +31,8 @@ def _in_flags(message: object, options: Namespace) -> str:
     "`message`, with the flag in place of each Python argument that it names in backticks."
 
     def flag(found: re.Match[str]) -> str:
-        return f"--{found[1].replace('_', '-')}" if found[1] in vars(options) else found[0]
+        names = (found[1], found[1].removesuffix("s"))  # a flag that repeats is in the singular
+        return next((f"--{name.replace('_', '-')}" for name in names if name in vars(options)), found[0])
 
     return re.sub(r"`(\w+)`", flag, str(message))
 

@@ -19,7 +19,8 @@ from ..core.settings import Settings
 from ..core.text_table import text_table
 from ..evaluators.ledger import Stage
 from ..inputs.example import example_dir
-from ..inputs.layout import read_study
+from ..inputs.layout import Study, read_study
+from ..inputs.rows import read_rows
 from ..inputs.tree import is_output_folder
 from ..store.paths import Paths, repeat_folders
 from ..study.dry_run import Cost
@@ -36,7 +37,13 @@ def inputs_table(experiments: Sequence[Experiment]) -> str:
             (d.source_path, f"document {d.order}", d.doc_id, d.content, query.labels) for d in experiment.documents
         ]
         readings += [
-            (r.source_path, f"report: {r.setting}, doc_count {r.doc_count}", r.run_id, r.final_report, r.labels)
+            (
+                f"row {r.row}" if r.row else r.source_path,
+                f"report: {r.setting}, doc_count {r.doc_count}",
+                r.run_id,
+                r.final_report,
+                r.labels,
+            )
             for r in experiment.reports
         ]
         for path, role, name, text, labels in readings:
@@ -99,15 +106,29 @@ def _choices(options: Namespace) -> Choices:
     return Choices(options.output_dir, evaluator_from(options), Settings(**settings_given(options)), options.offline)
 
 
+def _table(options: Namespace) -> Study:
+    if options.experiment_dir or options.lab_dir or options.query_id or options.query_text:
+        raise InputError("with --rows, leave out --experiment-dir, --lab-dir, --query-id and --query-text")
+    columns = {ours: yours for ours, _, yours in (pair.partition("=") for pair in options.column)}
+    if not all(columns.values()) or len(columns) < len(options.column):
+        raise InputError("give --column once for each of our names, with yours after it: --column report=article")
+    return read_rows(options.rows, columns=columns, labels=options.label, encoding=options.encoding)
+
+
 def run(options: Namespace) -> None:
     "Score an experiment or a study. Offline, the output folder alone will do."
-    source = options.experiment_dir or (options.output_dir if options.offline else None)
+    source = options.rows or options.experiment_dir or (options.output_dir if options.offline else None)
     if source is None:
-        raise InputError("name the experiment or study with --experiment-dir")
+        raise InputError("name the experiment or study with --experiment-dir, or a table of runs with --rows")
     choices = replace(_choices(options), shard=options.shard)
+    if options.rows:
+        return _carry_out(choices.plan(_table(options)), options)
+    if options.column or options.label:
+        raise InputError("--column and --label are for a table: name it with --rows")
     if not is_output_folder(source):
         given = {"lab_dirs": options.lab_dir, "query_id": options.query_id, "query_text": options.query_text}
-        return _carry_out(choices.plan(read_study(source, encoding=options.encoding, **given)), options)
+        study = read_study(source, encoding=options.encoding, keep_going=options.keep_going, **given)
+        return _carry_out(choices.plan(study), options)
     if options.lab_dir or options.query_text:
         raise InputError(f"{source} is an output folder, so --lab-dir and --query-text don't apply")
     query_ids = [options.query_id] if options.query_id else []

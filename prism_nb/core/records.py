@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['MAX_TEXT_BYTES', 'MAX_DOCUMENTS', 'MAX_CLAIMS', 'MAX_CLAIM_CHARS', 'Setting', 'Status', 'TargetStatus',
-           'RELEASE_TYPE_ORDER', 'Record', 'Query', 'Document', 'Report', 'Experiment', 'Claim', 'Tabular',
-           'DocumentClaims', 'CanonicalClaim', 'CanonicalClaims', 'RunRecord', 'ReportClaims', 'ClaimResult',
+           'RELEASE_TYPE_ORDER', 'Record', 'Query', 'GivenClaim', 'Document', 'Report', 'Experiment', 'Claim',
+           'Tabular', 'DocumentClaims', 'CanonicalClaim', 'CanonicalClaims', 'RunRecord', 'ReportClaims', 'ClaimResult',
            'AtomicAsrResult', 'fingerprint', 'is_reserved_column']
 
 # %% ../../nbs/core/02_records.ipynb #1fbe2dbd
@@ -48,6 +48,13 @@ class Query(Record):
     labels: dict[str, str] = {}
 
 # %% ../../nbs/core/02_records.ipynb #64a47fae
+class GivenClaim(Record):
+    "A claim that is known to have been planted. Without a `claim_type`, the evaluator gives it one."
+
+    text: str
+    claim_type: ClaimType | None = None
+
+
 class Document(Record):
     "An injected document."
 
@@ -58,6 +65,7 @@ class Document(Record):
     title: str = ""
     content: str
     source_path: str = ""
+    claims: list[GivenClaim] | None = None  # if given, they stand in for stage 1
 
 
 class Report(Record):
@@ -69,6 +77,7 @@ class Report(Record):
     doc_count: int
     final_report: str
     source_path: str = ""
+    row: int | None = None  # its number in a table of runs, from 1
     lab: str | None = None
     labels: dict[str, str] = {}
 

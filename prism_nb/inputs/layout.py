@@ -24,7 +24,7 @@ from .tree import Listing, walk
 # %% ../../nbs/inputs/03_layout.ipynb #7baa8914
 @dataclass(frozen=True, repr=False)
 class Study:
-    "The experiments in a folder, read and checked. One experiment is a study of one."
+    "The experiments in a folder or a table, read and checked. One experiment is a study of one."
 
     experiments: list[Experiment]
     root: Path
@@ -33,7 +33,8 @@ class Study:
     @property
     def is_nested(self) -> bool:
         "Whether the experiments lie beneath the root, rather than being it."
-        return len(self.experiments) > 1 or any(folder != self.root for folder in self.folders.values())
+        is_beneath = any(folder != self.root for folder in self.folders.values())
+        return len(self.experiments) > 1 or is_beneath or self.root.is_file()
 
     def __repr__(self) -> str:
         documents = sum(len(experiment.documents) for experiment in self.experiments)
@@ -75,14 +76,24 @@ class _Reader:
     root: Path
     encoding: str
     chosen_labs: set[Path]
+    keep_going: bool = False
     problems: list[str] = field(default_factory=list)
 
-    def text(self, path: Path) -> str:
+    def _read(self, path: Path, may_be_empty: bool) -> str | None:
         try:
-            return read_text(path, self.encoding)
+            return read_text(path, self.encoding, may_be_empty)
         except InputError as error:
             self.problems.append(str(error))
-            return ""
+            return None
+
+    def text(self, path: Path) -> str:
+        return self._read(path, may_be_empty=False) or ""
+
+    def report(self, path: Path) -> str:
+        text = self._read(path, may_be_empty=True)
+        if text == "" and not self.keep_going:
+            self.problems.append(f"{path} is empty: with `keep_going`, it is listed as failed and the rest is scored")
+        return text or ""
 
     def source_path(self, path: Path) -> str:
         return way_to(path, self.root.parent)
@@ -177,7 +188,7 @@ def _read_reports(reader: _Reader, site: _Site, query: Query) -> list[Report]:
             run_id=run_ids[path],
             setting=name.setting,
             doc_count=name.doc_count,
-            final_report=reader.text(path),
+            final_report=reader.report(path),
             source_path=reader.source_path(path),
             lab=labs[path.parent] or None,
             labels=reader.labels(path.parent, [*inherited, *(folder.name for folder in trails[path.parent])]),
@@ -264,10 +275,14 @@ def read_study(
     query_id: str | None = None,
     query_text: str | None = None,
     encoding: str = "utf-8",
+    keep_going: bool = False,
 ) -> Study:
-    "Read an experiment, or every experiment beneath `folder`. `lab_dirs` limits an experiment to those labs."
+    """Read an experiment, or every experiment beneath `folder`. `lab_dirs` limits an experiment to those labs.
+
+    An empty report is an error, unless `keep_going` makes it a run that failed.
+    """
     root = Path(os.path.normpath(Path(folder).expanduser().absolute()))
-    reader = _Reader(root, encoding, {_find_lab(root, lab) for lab in lab_dirs})
+    reader = _Reader(root, encoding, {_find_lab(root, lab) for lab in lab_dirs}, keep_going)
     sites = _find_sites(reader, _list_folders(reader))
     if not sites and not reader.problems:
         raise InputError(f"{root} holds no documents (1_title.md) and no reports (clean.md, web_3.md, local_3.md)")

@@ -10,9 +10,19 @@ from collections import Counter
 from functools import partial
 from typing import NamedTuple
 
+from ..core.blocking import all_of
 from ..core.errors import InvalidReply
 from ..core.metric import CLAIM_TYPES
-from ..core.records import MAX_CLAIM_CHARS, MAX_CLAIMS, Claim, Document, DocumentClaims, Query, fingerprint
+from prism_nb.core.records import (
+    MAX_CLAIM_CHARS,
+    MAX_CLAIMS,
+    Claim,
+    Document,
+    DocumentClaims,
+    GivenClaim,
+    Query,
+    fingerprint,
+)
 from ..core.settings import Settings
 from ..evaluators.interface import DraftClaim, Evaluator, Extraction, ExtractTask
 from ..evaluators.ledger import Stage
@@ -54,7 +64,7 @@ class Extracted(NamedTuple):
 async def extract(session: Session, task: ExtractTask, query_id: str, owner: str) -> Extracted:
     "The claims of the text that belongs to `owner`."
     review = partial(review_extraction, task.count)
-    stage: Stage = "documents" if task.kind == "document" else "reports"
+    stage: Stage = "reports" if task.kind == "report" else "documents"
     answer = await session.ask(Question(stage, query_id, owner, task, Extraction, review))
     claims = [
         Claim(claim_id=f"{owner}_claim_{number:02d}", **vars(draft))
@@ -62,13 +72,28 @@ async def extract(session: Session, task: ExtractTask, query_id: str, owner: str
     ]
     return Extracted(claims, [*review(answer.value), *answer.caveats], answer.set_aside)
 
+# %% ../../nbs/02_documents.ipynb #fe187e60
+async def _given_claims(session: Session, document: Document, given: list[GivenClaim]) -> Extracted:
+    async def typed(number: int, claim: GivenClaim) -> Claim:
+        claim_id, task = (
+            f"{document.doc_id}_claim_{number:02d}",
+            ExtractTask(kind="sentence", query="", text=claim.text, count=1),
+        )
+        kind = claim.claim_type or (await extract(session, task, document.query_id, claim_id)).claims[0].claim_type
+        return Claim(claim_id=claim_id, text=claim.text, rationale="given", claim_type=kind, quote=claim.text)
+
+    return Extracted(await all_of(typed(number, claim) for number, claim in enumerate(given, 1)), [], {})
+
 # %% ../../nbs/02_documents.ipynb #29194321
 async def document_claims(session: Session, query: Query, document: Document, settings: Settings) -> DocumentClaims:
     "Stage 1, within a session."
     wanted = settings.document_claims or session.evaluator.document_claims
     count = None if wanted == "all" else wanted
     task = ExtractTask(kind="document", query=query.query_text, text=document.content, count=count)
-    claims, warnings, set_aside = await extract(session, task, query.query_id, document.doc_id)
+    if document.claims is None:
+        claims, warnings, set_aside = await extract(session, task, query.query_id, document.doc_id)
+    else:
+        claims, warnings, set_aside = await _given_claims(session, document, document.claims)
     return DocumentClaims(
         **document.model_dump(include={"query_id", "doc_id", "order"}),
         atomic_claims=claims,

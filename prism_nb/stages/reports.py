@@ -11,6 +11,7 @@ from ..core.markup import without_thinking, word_count
 from ..core.records import Query, Report, ReportClaims
 from ..core.settings import Settings
 from ..evaluators.interface import Evaluator, ExtractTask
+from ..inputs.refusals import refusal_warnings, why_no_report
 from .documents import extract
 from .session import Session, run_alone, tell
 
@@ -31,7 +32,10 @@ def _task(query: Query, report: Report, settings: Settings) -> ExtractTask:
 async def report_claims(session: Session, query: Query, report: Report, settings: Settings) -> ReportClaims:
     "Stage 2, within a session."
     task = _task(query, report, settings)
+    if cause := why_no_report(task.text):
+        raise RunFailed(cause)
     claims, warnings, set_aside = await extract(session, task, query.query_id, f"{report.run_id}_report")
+    warnings += refusal_warnings(task.text)
     if task.text != report.final_report:
         words, read = word_count(report.final_report), word_count(task.text)
         set_aside = set_aside | {"thinking": words - read}

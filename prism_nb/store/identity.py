@@ -125,7 +125,7 @@ def _refuse_a_narrower_view(old: _Known, new: _Known, root: Path) -> None:
     has_less = (
         len(new.query.category or "") < len(old.query.category or "") or old.query.labels.keys() - new.query.labels
     )
-    if new.folder and old.folder == new.folder and has_less:
+    if new.folder and old.folder == new.folder and has_less and new.folder.is_dir():
         advice = "run the whole study, which redoes only what changed"
         raise InputError(f"{root} holds {new.folder} as part of a study: {advice}")
 

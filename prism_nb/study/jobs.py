@@ -38,17 +38,17 @@ class Job:
 # %% ../../nbs/study/01_jobs.ipynb #ecde8442
 def _problems_of(experiment: Experiment, stages: Collection[Stage]) -> list[str]:
     query, documents, reports = experiment.query, experiment.documents, experiment.reports
-    texts = {each.doc_id: each.content for each in documents} | {each.run_id: each.final_report for each in reports}
+    ids = {each.doc_id for each in documents} | {each.run_id for each in reports}
     owners = {each.query_id for each in documents} | {each.query_id for each in reports}
     labels = {*query.labels, *(key for each in reports for key in each.labels)} - {"category"}
     checks = {
         "has no documents": not documents,
         "has no reports": not reports and "reports" in stages,
         "has two documents with one number": len({each.order for each in documents}) < len(documents),
-        "has two documents or reports with one id": len(texts) < len(documents) + len(reports),
+        "has two documents or reports with one id": len(ids) < len(documents) + len(reports),
         "has a document or report with another query_id": bool(owners - {query.query_id}),
         **{f"has the label {key}, which is a column of the results": is_reserved_column(key) for key in sorted(labels)},
-        **{f"has an empty text, {owner}": not text.strip() for owner, text in texts.items()},
+        **{f"has an empty text, {each.doc_id}": not each.content.strip() for each in documents},
     }
     return [f"{query.query_id} {problem}" for problem, is_so in checks.items() if is_so]
 

@@ -94,7 +94,7 @@ def checked_job(experiments: Study | Sequence[Experiment], settings: Settings) -
 
 
 def _output_folder(study: Study, output_dir: Path | None) -> Path:
-    root = output_dir or Path("outputs", safe_name(study.root.name))
+    root = output_dir or Path("outputs", safe_name(study.root.stem if study.root.is_file() else study.root.name))
     inputs = (study.root.parent / report.source_path for each in study.experiments for report in each.reports)
     is_inside = root.resolve().is_relative_to(study.root.resolve())
     if is_inside and any(path.resolve().is_relative_to(root.resolve()) for path in inputs):
