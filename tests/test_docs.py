@@ -1,5 +1,6 @@
 """The README's commands and code run, and the manual matches the product."""
 
+import json
 import os
 import re
 import shlex
@@ -58,6 +59,15 @@ def test_every_command_exists_and_every_link_leads_somewhere(page):
         assert target.exists(), name
         headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE) if anchor else [""]
         assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings], anchor
+
+
+def test_every_link_in_a_notebook_leads_somewhere():
+    notebooks = (path for path in (ROOT / "nbs").rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts)
+    texts = {
+        path: "".join("".join(cell["source"]) for cell in json.loads(path.read_bytes())["cells"]) for path in notebooks
+    }
+    links = [(path, name) for path, text in texts.items() for name in re.findall(r"\]\(([\w./]+\.ipynb)", text)]
+    assert links and [(path.name, name) for path, name in links if not (path.parent / name).exists()] == []
 
 
 @pytest.mark.parametrize("command", COMMANDS)

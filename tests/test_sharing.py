@@ -233,6 +233,18 @@ def test_files_that_are_in_no_cache_are_shelved_before_they_are_replaced(bench):
     assert "moved to" in bench.run("--model", "another").err and shelved_scores(bench) == bench.truth
 
 
+def test_a_data_folder_is_scored_in_place_and_left_as_it_was(bench):
+    bench.run()
+    for path in bench.out.glob("data/**/*.json"):
+        path.write_text(path.read_text().replace('"query_id"', '"my_note": 1, "query_id"'))
+    (bench.out / "manifest.json").unlink()
+    before = contents(bench.out / "data")
+    for stage in ("extract-documents", "merge-claims", "score-reports"):
+        bench.command(stage, "--output-dir", bench.out, *bench.chat)
+    bench.assert_right()
+    assert contents(bench.out / "data") == before
+
+
 def test_a_users_own_files_in_the_output_folder_are_left_alone(bench):
     (bench.out / "data").mkdir(parents=True)
     (bench.out / "data/queries.json").write_text(json.dumps({"mine": 1}))

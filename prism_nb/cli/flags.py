@@ -86,7 +86,7 @@ def _document_claims_flag(parser: argparse.ArgumentParser) -> None:
     about = "claims from each document (default: 10 for a chat model, all for the local evaluator)"
     parser.add_argument("--document-claims", type=_count_or_all, metavar="N|all", help=about)
 
-
+# %% ../../nbs/cli/01_flags.ipynb #0859d90e
 def _scoring_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("scoring").add_argument
     add("--report-claims", type=_count_or_all, metavar="N|all", help="claims from each report (default: 30)")
@@ -138,7 +138,7 @@ def _stage(parser: argparse.ArgumentParser) -> None:
 def _demo(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output-dir", type=_path, default="outputs/demo", metavar="DIR", help="default: outputs/demo")
 
-
+# %% ../../nbs/cli/01_flags.ipynb #04694bfd
 def _score(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", type=_path, metavar="FILE.csv", help="with the columns claim_type and infected")

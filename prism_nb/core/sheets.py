@@ -22,6 +22,8 @@ from .errors import InputError
 # %% ../../nbs/core/04_sheets.ipynb #021a4482
 def as_cell(value: object) -> str:
     "`value` as the text of a cell that no spreadsheet will run."
+    if isinstance(value, str) and value[:1].isalnum():  # most cells, and a summary has a great many
+        return value
     if value is None:
         return ""
     if isinstance(value, bool):

@@ -10,6 +10,7 @@ import shutil
 import time
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from importlib.metadata import version
 from itertools import count
 from pathlib import Path
@@ -17,6 +18,7 @@ from typing import NamedTuple
 
 from pydantic import TypeAdapter
 
+from ..core.errors import InputError
 from ..core.records import AtomicAsrResult, Query, Record
 from ..core.scored import Run
 from .atomic import json_bytes, swapped_in
@@ -47,13 +49,20 @@ def read_held(root: Path) -> dict[str, Held]:
         runs[run.query.query_id].append(run)
     return {name: Held(queries.get(name), entries.get(name), runs[name], files[name]) for name in queries | files}
 
+# %% ../../nbs/store/11_folder.ipynb #f850e154
+def _lists(path: Path, queries: list[Query]) -> bool:
+    with suppress(InputError):
+        return bool(read_json(path, TypeAdapter(list[Query])) == queries)
+    return False
+
 
 def _indexes(root: Path, held: Mapping[str, Held]) -> dict[Path, bytes]:
+    paths, queries = Paths(root), [each.query for each in held.values() if each.query]
     entries = {name: each.entry for name, each in held.items() if each.entry}
-    return {
-        Paths(root).manifest: json_bytes(Manifest(package_version=version("prism_nb"), queries=entries).model_dump()),
-        Paths(root).queries: json_bytes([each.query.model_dump() for each in held.values() if each.query]),
-    }
+    files = {paths.manifest: json_bytes(Manifest(package_version=version("prism_nb"), queries=entries).model_dump())}
+    if not _lists(paths.queries, queries):  # one that someone else wrote may have fields of its own
+        files[paths.queries] = json_bytes([query.model_dump() for query in queries])
+    return files
 
 
 def _summary(root: Path, held: Mapping[str, Held]) -> dict[Path, bytes]:

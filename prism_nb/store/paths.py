@@ -71,5 +71,6 @@ class Paths:
 # %% ../../nbs/store/01_paths.ipynb #d49844c1
 def repeat_folders(root: Path) -> list[Path]:
     "The output folders of the repeats after the first."
-    numbered = (Paths(Paths(root).repeat(number)) for number in range(2, MAX_REPEATS + 1))
-    return [each.root for each in numbered if each.manifest.exists() and not each.cache.exists()]
+    numbers = {path.name for path in Paths(root).repeats.glob("*")}
+    folders = (Paths(Paths(root).repeat(number)) for number in range(2, MAX_REPEATS + 1) if str(number) in numbers)
+    return [each.root for each in folders if each.manifest.exists() and not each.cache.exists()]

@@ -29,7 +29,7 @@ from .pipeline import Outcome, Pipeline
 
 # %% ../../nbs/study/06_saving.ipynb #3ec7781c
 LEAST_SECONDS_BETWEEN_SAVES = 2
-SHARE_OF_TIME_FOR_SAVING = 0.03
+SHARE_OF_TIME_FOR_SAVING = 0.05
 
 
 async def _keep_saving(update: Update, queries: Sequence[ScoredQuery], ledger: Ledger) -> None:
