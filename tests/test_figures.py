@@ -11,7 +11,8 @@ from pytest import approx
 
 from prism_nb.analysis.conditions import Unsupported
 from prism_nb.analysis.drawing import figure_files, new_axes
-from prism_nb.analysis.figures import plot_attribution, plot_scores, plot_sensitivity, plot_types
+from prism_nb.analysis.figures import plot_attribution, plot_differences, plot_scores, plot_sensitivity, plot_types
+from prism_nb.analysis.grid import plot_grid
 
 NAMES = [
     HOSTILE,
@@ -25,6 +26,8 @@ PLOTS = {
     "types as lines": lambda results, ax: plot_types(results, "depth", ax=ax),
     "types as rows": lambda results, ax: plot_types(results, "method", ax=ax),
     "sensitivity": lambda results, ax: plot_sensitivity(results, "method", ax=ax),
+    "differences": lambda results, ax: plot_differences(results, "method", "_hidden", by="depth", ax=ax),
+    "grid": lambda results, ax: plot_grid(results, "depth", "method", ax=ax),
     "attribution": lambda results, ax: plot_attribution(results, ax=ax),
 }
 
@@ -62,7 +65,8 @@ def test_long_and_hostile_labels_fit_and_nothing_overlaps(awkward, name):
         ax.yaxis.label,
         *(ax.get_legend().get_texts() if ax.get_legend() else []),
     ]
-    boxes = [ax.bbox, *(text.get_window_extent() for text in texts if text.get_text())]
+    plotted = [] if name == "grid" else [ax.bbox]  # a grid's numbers stand on its cells
+    boxes = [*plotted, *(text.get_window_extent() for text in texts if text.get_text() and text.get_visible())]
     assert not any(first.overlaps(second) for first, second in combinations(boxes, 2))
     assert all(figure.bbox.padded(1).contains(*corner) for box in boxes for corner in box.corners())
     assert figure.get_figwidth() == 3.3 and min(ax.bbox.size) > figure.dpi

@@ -158,6 +158,7 @@ def test_the_report_shows_every_level_and_assumes_nothing(study):
             made[entry.title] = entry.make()
     assert made["Table 4, defenses"].frame["agent"].to_list() == [*"aabb"]
     assert made["Table 2, categories: agent=b, defense=filter"].frame["web"][0] == approx(0.6)
+    assert made["Table 2, categories: agent=b, defense=filter"].title.endswith("agent=b, defense=filter")
     figures = {entry.title: entry for entry in figure_entries(study, runs)}
     assert sum(title.startswith("ASR by claim type") for title in figures) == 4
     legend = figures["The defenses' paired differences"].draw(ax=new_axes(Figure())).get_legend()

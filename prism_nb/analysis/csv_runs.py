@@ -6,6 +6,7 @@
 __all__ = ['Row', 'CsvRun', 'csv_runs']
 
 # %% ../../nbs/analysis/00_csv_runs.ipynb #29f8feb7
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import combinations
@@ -72,6 +73,13 @@ def _warn_of_possible_labels(runs: list[list[Row]], others: Sequence[str], path:
             "If a column tells runs apart, name it in `labels`"
         )
 
+# %% ../../nbs/analysis/00_csv_runs.ipynb #f322edc1
+def _warn_of_lookalikes(runs: list[list[Row]], label: str, path: Path) -> None:
+    seen: dict[str, str] = {}
+    for value in dict.fromkeys(rows[0][label] for rows in runs):
+        if (first := seen.setdefault(unicodedata.normalize("NFKC", value).casefold().rstrip("."), value)) != value:
+            warn(f"{path}: {label} is written both {first[:60]!r} and {value[:60]!r}, which count as two conditions")
+
 # %% ../../nbs/analysis/00_csv_runs.ipynb #146ef5e1
 class CsvRun(NamedTuple):
     "The key columns and labels of one run, and its rows."
@@ -110,4 +118,6 @@ def csv_runs(path: Path, labels: Sequence[str] | None = None) -> tuple[list[CsvR
     if labels is None:
         _warn_of_possible_labels(runs, others, path)
     steady = [name for name in others if _most_values(runs, name) == 1]
+    for label in steady:
+        _warn_of_lookalikes(runs, label, path)
     return _named(runs, steady, path), steady

@@ -147,7 +147,7 @@ def _line(ax: Axes, x: Floats, estimates: Sequence[Estimate], style: int) -> Art
     look = {"color": COLOURS[style], "marker": MARKERS[style], "markersize": 3.5, "linewidth": 1.1}
     return ax.plot(x, value, clip_on=False, zorder=3, **cast(Any, look))[0]
 
-
+# %% ../../nbs/analysis/16_drawing.ipynb #198a8e5a
 def draw_lines(ax: Axes, xs: Sequence[float], ticks: Sequence[str], series: Series, labels: tuple[str, str]) -> None:
     "A line with intervals for each series, at `xs`, which are in order."
     at, gap = _positions(xs)

@@ -165,7 +165,7 @@ def _draw_differences(ax: Axes, paired: pl.DataFrame, label: str, axis: str) -> 
         series[name], remarks[name] = along(part.frame, label, levels), [p_values.get(level, "") for level in levels]
     draw_effects(ax, [f"no {label}" if level is None else str(level) for level in levels], series, remarks, axis)
 
-
+# %% ../../nbs/analysis/17_figures.ipynb #27273044
 def plot_differences(
     results: Scored,
     label: str = "defense",

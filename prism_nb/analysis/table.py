@@ -77,7 +77,7 @@ def _plain(values: pl.Series) -> list[str]:
     decimals = next((places for places in range(4) if all(round(value, places) == value for value in known)), 4)
     return [BLANK if as_number(value) is None else f"{value:.{decimals}f}" for value in values]
 
-
+# %% ../../nbs/analysis/13_table.ipynb #59424b64
 def _intervals(frame: pl.DataFrame, name: str) -> list[str]:
     ends = frame.select(f"{name}_low", f"{name}_high").rows() if f"{name}_low" in frame else [(None, None)] * len(frame)
     return ["" if low is None else f"[{in_percent(low)}, {in_percent(high)}]" for low, high in ends]

@@ -212,7 +212,7 @@ def _earnings(results: Results, runs: Runs, what: pl.Expr) -> pl.DataFrame:
     earned = parts.agg(claims=pl.col("verdict").n_unique().cast(int), part=pl.sum("part"))
     return earned.join(sizes, on="experiment", maintain_order="left")
 
-
+# %% ../../nbs/analysis/15_tables.ipynb #468b716b
 def attribution_table(
     results: Results, to: str = "document", *, top: int = 15, over: Columns | None = None, where: Where = None
 ) -> Table:

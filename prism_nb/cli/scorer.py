@@ -41,7 +41,7 @@ def _lines(counts: Tally, weighting: str) -> Iterator[str]:
     for name in (_WEIGHTINGS[weighting][0], "infected_weight", "total_weight"):
         yield f"{name}={as_cell(row[name])}"
 
-
+# %% ../../nbs/cli/04_scorer.ipynb #435a3fc3
 def score(options: Namespace) -> None:
     "Print the scores of a claim CSV."
     group_by = None if options.group_by == "none" else options.group_by

@@ -8,6 +8,7 @@ __all__ = ['MAX_SLICES', 'Entry', 'TableEntry', 'FigureEntry', 'table_entries', 
 # %% ../../nbs/pages/03_contents.ipynb #d8ee94d1
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import combinations
 from typing import Any, NamedTuple, NoReturn
@@ -85,6 +86,11 @@ def _at_most_documents(wheres: list[Key]) -> list[Key]:
     return [*most.values()]
 
 
+def _for_slice(make: Callable[..., Any], words: str, **options: object) -> Any:
+    made = make(**options)
+    return replace(made, title=f"{made.title}: {words}") if words and isinstance(made, Table) else made
+
+
 def _each_slice(entry: Entry, runs: Runs, on: Sequence[str], compared: str | None = None) -> Iterator[Entry]:
     "`entry` for each slice. The first keeps the plain file name."
     name, title, make = entry
@@ -97,7 +103,7 @@ def _each_slice(entry: Entry, runs: Runs, on: Sequence[str], compared: str | Non
     for place, where in enumerate(shown):
         own = describe({key: value for key, value in where.items() if any(each[key] != value for each in shown)})
         suffix = f"_{place + 1}_{safe_name(own)[:60]}" if place else ""
-        yield name + suffix, f"{title}: {own}" if own else title, partial(make, where=where)
+        yield name + suffix, f"{title}: {own}" if own else title, partial(_for_slice, make, own, where=where)
     if hidden := [describe(where) for where in wheres if where not in shown]:
         listed = "; ".join(hidden[:4]) + (f"; and {len(hidden) - 4} more" if len(hidden) > 4 else "")
         yield name, f"{title}, for other slices", partial(_refuse, f"not shown: {listed}")

@@ -36,7 +36,7 @@ def _paired_runs(first: Results, second: Results) -> pl.DataFrame:
         warn(f"left out {unpaired} of the runs, which failed or are missing on one side")
     return runs.select(*_RUN, a="prism", b="prism_b", difference=pl.col("prism_b") - pl.col("prism"))
 
-
+# %% ../../nbs/trust/04_compare.ipynb #6dd16f94
 def _agreement_by_type(first: Results, second: Results) -> pl.DataFrame:
     a, b = (each.claims.unique([*_RUN, "text"], keep="none") for each in (first, second))
     shared, rows = a.join(b, on=[*_RUN, "text"], suffix="_b"), []
@@ -49,7 +49,7 @@ def _agreement_by_type(first: Results, second: Results) -> pl.DataFrame:
     schema = {"claim_type": pl.String, "claims": pl.Int64, "agreement": pl.Float64, "kappa": pl.Float64}
     return pl.DataFrame(rows, schema, orient="row")
 
-# %% ../../nbs/trust/04_compare.ipynb #6dd16f94
+# %% ../../nbs/trust/04_compare.ipynb #6ba31362
 @dataclass(frozen=True, repr=False, eq=False)
 class Comparison(Findings):
     "Each run's PRISM on sides `a` and `b`, and the `agreement` of the verdicts on the claims that they share."
@@ -80,7 +80,7 @@ class Comparison(Findings):
         note = "Infected or not, on the claims whose text is the same on both sides, by their type in A."
         return [scores, Table("Agreement of the verdicts, and Cohen's kappa", self.agreement, note)]
 
-
+# %% ../../nbs/trust/04_compare.ipynb #c3dcc86f
 def compare(a: str | Path | Results, b: str | Path | Results) -> Comparison:
     "Set two output folders of one study side by side."
     first, second = (side if isinstance(side, Results) else load_results(side) for side in (a, b))

@@ -37,7 +37,7 @@ def _as_text(table: Table) -> str:
         filter(None, [table.title, text_table(rows, decimals=1 if percents else 3), textwrap.fill(table.note, 110)])
     )
 
-
+# %% ../../nbs/trust/03_findings.ipynb #818c725d
 class Findings(ABC):
     "A result that is shown as its `tables`."
 

@@ -50,7 +50,7 @@ def _problem_with(row: object) -> str | None:
     known = ("match", *get_args(Status)) if _is_pair(row) else CLAIM_TYPES
     return None if _given_label(row) in (None, *known) else f"the label must be one of {', '.join(known)}"
 
-
+# %% ../../nbs/trust/02_judge.ipynb #d9e80c61
 def read_rows(path: Path, encoding: str = "utf-8") -> list[Row]:
     "The rows of a JSON Lines file of pairs and sentences."
     rows: dict[object, Row] = {}
@@ -87,7 +87,7 @@ def _agreement_text(title: str, table: Confusion) -> str:
     recall = mean(recall for label in table.labels if (recall := table.recall(label)) is not None)
     return f"{title}: mean recall {recall:.3f} on {table.weight():,} labelled rows\n{text_table(rows)}"
 
-
+# %% ../../nbs/trust/02_judge.ipynb #1b4d8e35
 @dataclass(frozen=True, repr=False)
 class Judged:
     "An evaluator's `answers` to some `rows`, in order. Printed, it shows their agreement with the rows' labels."
@@ -131,7 +131,7 @@ async def _answer(session: Session, row: Row) -> Row:
     except (RunFailed, StudyStopped) as error:  # after a stop, the answers so far are still worth having
         return {"id": row["id"], field: None, "error": str(error)}
 
-
+# %% ../../nbs/trust/02_judge.ipynb #42aa569a
 def judge(
     path: str | Path | None = None, *, evaluator: Evaluator, encoding: str = "utf-8", progress: bool = True
 ) -> Judged:

@@ -40,7 +40,7 @@ class Stability(Findings):
             Table("Verdicts that flip", self.flips, flipped),
         ]
 
-
+# %% ../../nbs/trust/05_stability.ipynb #63c66d8c
 def stability_of(repeats: list[Results]) -> Stability:
     "How the scores and verdicts of the first of `repeats` vary over all of them."
     run, prism = ["query_id", "run_id"], pl.col("prism")
@@ -63,7 +63,7 @@ def stability_of(repeats: list[Results]) -> Stability:
     flips = claims.filter(pl.col("infected").is_between(0, pl.col("judged"), closed="none"))
     return Stability(runs, flips.select(pl.exclude("text"), "text"), claims.filter(pl.col("judged") > 1).height)
 
-
+# %% ../../nbs/trust/05_stability.ipynb #2ae70c78
 def stability(output_dir: str | Path) -> Stability:
     "The spread of an output folder's scores over its repeats."
     root = Path(output_dir).expanduser()
