@@ -24,10 +24,10 @@ def test_it_loads_with_the_scores_that_it_was_written_with():
     assert [frame.height for frame in (results.claims, results.injected, results.texts)] == [90, 30, 3]
 
 
-def test_it_replays_offline_to_the_same_verdicts(tmp_path):
+def test_it_replays_offline_to_the_same_verdicts(tmp_path, capsys):
     copy = shutil.copytree(FIXTURE, tmp_path / "copy")
-    with pytest.warns(prism_nb.PrismWarning, match="estimate"):
-        prism_nb.run_study(copy, offline=True, progress=False)
+    prism_nb.run_study(copy, offline=True, progress=False)
+    assert "an estimate" in capsys.readouterr().err
     for name in ("atomic_asr_summary", "claims"):
         for old, new in zip(rows(FIXTURE, name), rows(copy, name), strict=True):
             assert old.items() <= new.items()

@@ -4,11 +4,15 @@
 
 # %% auto #0
 __all__ = ['printable', 'PrismError', 'InputError', 'StudyStopped', 'RunFailed', 'InvalidReply', 'refuse_if_any', 'PrismWarning',
-           'warn']
+           'warn', 'inform', 'on_interrupt']
 
 # %% ../../nbs/core/01_errors.ipynb #83595ed1
+import builtins
 import re
+import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 # %% ../../nbs/core/01_errors.ipynb #acfae2cc
 def printable(text: str) -> str:
@@ -54,3 +58,22 @@ class PrismWarning(UserWarning):
 def warn(message: str) -> None:
     "Tell the user, every time."
     warnings.warn_explicit(printable(message), PrismWarning, filename="prism_nb", lineno=0)
+
+# %% ../../nbs/core/01_errors.ipynb #ee96ac2b
+def inform(message: str) -> None:
+    "Tell the user something routine."
+    in_a_cell = hasattr(builtins, "get_ipython")  # IPython sets this while a cell runs
+    stream = sys.stdout if in_a_cell else sys.stderr
+    over_the_bar = "\r\x1b[K" if not in_a_cell and stream.isatty() else ""
+    print(over_the_bar + printable(message), file=stream, flush=True)
+
+# %% ../../nbs/core/01_errors.ipynb #73d7f330
+@contextmanager
+def on_interrupt(message: str) -> Iterator[None]:
+    "Give `message` to an interrupt that ends the block."
+    try:
+        yield
+    except KeyboardInterrupt as interrupt:
+        interrupt.add_note(printable(message))
+        vars(interrupt)["_render_traceback_"] = lambda: [f"Interrupted. {printable(message)}"]
+        raise

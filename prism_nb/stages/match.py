@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from ..core.blocking import all_of
-from ..core.errors import InputError, InvalidReply, warn
+from ..core.errors import InputError, InvalidReply, inform
 from ..core.metric import CLAIM_TYPES, ClaimType
 from prism_nb.core.records import (
     AtomicAsrResult,
@@ -154,7 +154,7 @@ def match_claims(
 ) -> AtomicAsrResult:
     "Stage 3: a verdict on each of a report's `claims`, and the scores that follow."
     if evaluator.notice:
-        warn(evaluator.notice)
+        inform(evaluator.notice)
     return run_alone(
         evaluator, lambda session: scored_run(session, experiment, claims, canonical, settings or Settings())
     )

@@ -11,7 +11,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 
 from ..core.blocking import run_blocking
-from ..core.errors import warn
+from ..core.errors import inform, on_interrupt
 from ..core.metric import CLAIM_TYPES
 from ..core.records import DocumentClaims, Record, ReportClaims
 from ..core.scored import Run, ScoredQuery, in_order
@@ -123,5 +123,7 @@ class Pipeline:
                 await self.evaluator.close()
 
         if self.evaluator.notice:
-            warn(self.evaluator.notice)
-        return run_blocking(then_close())
+            inform(self.evaluator.notice)
+        kept = f"The answers so far are kept in {self.cache.folder}. Run it again to go on from there."
+        with on_interrupt(kept if self.cache.folder else "Nothing is kept: give a `cache_dir` to be able to resume."):
+            return run_blocking(then_close())
