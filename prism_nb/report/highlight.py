@@ -11,50 +11,62 @@ import html
 import re
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from unicodedata import normalize
 
-from markdown_it import MarkdownIt
-from markdown_it.token import Token
+import pyromark
 
 from ..core.markup import unwrap
 from .locate import Locator, Place, same_words
 
 # %% ../../nbs/pages/02_highlight.ipynb #e23b4146
-class _Reader(MarkdownIt):
-    def normalizeLink(self, url: str) -> str:
-        return ""  # no address is ever used, and tidying them takes a third of the time
+_MARKDOWN = pyromark.Markdown(options=pyromark.Options.ENABLE_TABLES | pyromark.Options.ENABLE_STRIKETHROUGH)
 
 
-_MARKDOWN = (
-    _Reader("commonmark", {"html": False, "maxNesting": 40})
-    .enable(["table", "strikethrough"])
-    .disable(["autolink", "reference"])
-)
+def _events(markdown: str) -> Iterator[tuple[str, Any]]:
+    "What the parser meets, each as a kind and a value."
+    for event in _MARKDOWN.events(normalize("NFC", markdown).replace("<", "\ufdd0").replace("]:", "]\ufdd1")):
+        ((kind, value),) = [(event, None)] if isinstance(event, str) else event.items()
+        yield kind, str(value).replace("\ufdd0", "<").replace("\ufdd1", ":") if kind in ("Text", "Code") else value
 
 # %% ../../nbs/pages/02_highlight.ipynb #32716466
-class _Piece(NamedTuple):
-    text: str
-    tag: str | None = None  # shown in place of the text, which then only parts words or sentences
+_BLOCK_TAGS = {"Paragraph": "p", "BlockQuote": "blockquote", "CodeBlock": "pre", "Item": "li", "Table": "table"}
+_BLOCK_TAGS |= {"TableHead": "thead", "TableRow": "tr"}
+_INLINE_TAGS = {"Emphasis": "em", "Strong": "strong", "Strikethrough": "s"}
+_BREAKS = {"SoftBreak": (" ", "<br>"), "HardBreak": (" ", "<br>"), "Rule": ("\n", "<hr>")}
+_Piece = tuple[str, str | None]  # a tag is shown in place of the text, which then only parts words or sentences
 
 
-def _tag(token: Token) -> _Piece:
-    gap = "" if not token.block else " " if token.tag in ("td", "th") else "\n"
-    start = f' start="{int(token.attrs["start"])}"' if "start" in token.attrs else ""
-    return _Piece(gap, "" if token.hidden or token.tag == "a" else f"<{'/' * (token.nesting < 0)}{token.tag}{start}>")
+def _tag(element: Any, closes: bool) -> _Piece:
+    ((name, detail),) = [(element, None)] if isinstance(element, str) else element.items()
+    slash = "/" * closes
+    if name == "Heading":
+        return "\n", f"<{slash}{(detail if closes else detail['level']).lower()}>"
+    if name == "List":
+        return "\n", (
+            "</ol>" if detail else "</ul>"
+        ) if closes else "<ul>" if detail is None else f'<ol start="{detail}">'
+    if name == "TableCell":
+        return " ", f"<{slash}td>"
+    tag = _BLOCK_TAGS.get(name) or _INLINE_TAGS.get(name)
+    return "\n" * (name in _BLOCK_TAGS), f"<{slash}{tag}>" if tag else ""
 
-
-def _pieces(token: Token) -> Iterator[_Piece]:
-    if token.type in ("inline", "image"):
-        for child in token.children or []:
-            yield from _pieces(child)
-    elif token.type in ("text", "text_special"):
-        yield _Piece(token.content)
-    elif token.type in ("code_inline", "fence", "code_block"):
-        tag, gap = ("pre", "\n") if token.block else ("code", "")
-        yield from (_Piece("", f"<{tag}>"), _Piece(token.content), _Piece(gap, f"</{tag}>"))
-    else:
-        yield _Piece(" ", "<br>") if token.type in ("softbreak", "hardbreak") else _tag(token)
+# %% ../../nbs/pages/02_highlight.ipynb #4a8c38d1
+def _read_blocks(markdown: str) -> list[list[_Piece]]:
+    "The pieces of each paragraph, heading, list or table that is not inside another."
+    blocks: list[list[_Piece]] = []
+    depth = 0
+    for kind, value in _events(markdown):
+        if depth == 0:
+            blocks.append([])
+        if kind in ("Start", "End"):
+            depth += 1 if kind == "Start" else -1
+            blocks[-1].append(_tag(value, closes=kind == "End"))
+        elif kind == "Code":
+            blocks[-1] += [("", "<code>"), (value, None), ("", "</code>")]
+        else:
+            blocks[-1].append(_BREAKS.get(kind) or (value, None))
+    return blocks
 
 # %% ../../nbs/pages/02_highlight.ipynb #b245767d
 _MARKUP = re.compile(r"[*_`~\[\\&\n]")
@@ -62,10 +74,9 @@ _MARKUP = re.compile(r"[*_`~\[\\&\n]")
 
 def plain_text(markdown: str) -> str:
     "The words of `markdown`, without its markup and addresses."
-    text = normalize("NFC", markdown)
-    if not _MARKUP.search(text):
-        return text
-    return "".join(piece.text for token in _MARKDOWN.parseInline(text) for piece in _pieces(token))
+    if not _MARKUP.search(markdown):
+        return normalize("NFC", markdown)
+    return "".join(text for block in _read_blocks(markdown) for text, _ in block).strip()
 
 # %% ../../nbs/pages/02_highlight.ipynb #a564d899
 class Mark(NamedTuple):
@@ -89,10 +100,9 @@ def _touching(marks: Sequence[Mark], start: int, end: int) -> list[Mark]:
 
 def _marked(text: str, offset: int, marks: Sequence[Mark]) -> Iterator[str]:
     end = offset + len(text)
-    touching = _touching(marks, offset, end)
-    cuts = {offset, end, *(cut for mark in touching for cut in mark.place[:2] if offset < cut < end)}
+    cuts = {offset, end, *(cut for mark in marks for cut in mark.place[:2] if offset < cut < end)}
     for start, stop in pairwise(sorted(cuts)):
-        covering = _touching(touching, start, stop)
+        covering = _touching(marks, start, stop)
         yield from (mark.opening(start) for mark in covering)
         yield html.escape(text[start - offset : stop - offset], quote=False) + "</mark>" * len(covering)
         yield from (f'<a href="#{m.note}">{m.number}</a>' for m in covering if m.note and m.place.end == stop)
@@ -105,21 +115,14 @@ class Block(NamedTuple):
     claims: list[int]
 
 
-def _read_blocks(markdown: str) -> list[list[_Piece]]:
-    blocks: list[list[_Piece]] = []
-    for token in _MARKDOWN.parse(normalize("NFC", unwrap(markdown))):
-        if token.level == 0 and token.nesting >= 0:
-            blocks.append([])
-        blocks[-1].extend(_pieces(token))
-    return blocks
-
-
 def _drawn(pieces: Sequence[_Piece], offset: int, marks: Sequence[Mark]) -> Iterator[str]:
     for text, tag in pieces:
         if tag is not None:
             yield tag
+        elif marks and (touching := _touching(marks, offset, offset + len(text))):
+            yield from _marked(text, offset, touching)
         else:
-            yield "".join(_marked(text, offset, marks)) if marks else html.escape(text, quote=False)
+            yield html.escape(text, quote=False)
         offset += len(text)
 
 # %% ../../nbs/pages/02_highlight.ipynb #4957128a
@@ -127,8 +130,8 @@ class ReportText:
     "A report or a document, read once, in which claims can be found and then marked."
 
     def __init__(self, markdown: str) -> None:
-        self._blocks = _read_blocks(markdown)
-        texts = ["".join(piece.text for piece in block) for block in self._blocks]
+        self._blocks = _read_blocks(unwrap(markdown))
+        texts = ["".join([text for text, _ in block]) for block in self._blocks]
         self._starts = [0, *accumulate(map(len, texts))]
         self.text = "".join(texts)  # what places refer to
         self._locator = Locator(self.text)
