@@ -1,8 +1,11 @@
 """`write_report`: what it writes, what it leaves out, and what it leaves alone."""
 
+import re
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from made_up import run, write_folder
 
 from prism_nb import write_report
@@ -128,6 +131,32 @@ def test_a_page_gives_the_notice_and_counts_what_was_not_read(bench, no_figures,
     assert all("Mind the judge." in page for page in [report.index.read_text("utf-8"), *pages])
     (page,) = (page for page in pages if "not read" in page)
     assert "4 words were not read: thinking (4)." in page and "musing" not in page
+
+
+def test_long_paragraphs_and_lists_are_cut_so_that_notes_stay_beside_their_claims():
+    text = ReportText("A line that\nwraps.\n**Bold.\nStill bold**\n\n3. Item\n   - a\n   - b\n4. Next")
+    assert [block.html for block in text.blocks([])] == [
+        "<p>A line that<br>wraps.</p>",
+        "<p><strong>Bold.<br>Still bold</strong></p>",
+        '<ol start="3"><li>Item<ul><li>a</li><li>b</li></ul></li></ol>',
+        '<ol start="4"><li>Next</li></ol>',
+    ]
+    assert text.find("wraps. Bold.").exact
+
+
+@given(st.lists(st.sampled_from([*"<>&\"'[]()*_`|-#\\\n 1.:!~", "\n\n", "Item", "<script>", "&lt;", "```", "- "])))
+def test_any_markdown_gives_only_our_own_tags(parts):
+    drawn = "".join(block.html for block in ReportText("".join(parts)).blocks([]))
+    ours = r'</?(p|h[1-6]|[uo]l|li|blockquote|pre|code|em|strong|s|table|thead|tr|td|br|hr)>|<ol start="\d+">'
+    assert not {"<", ">", "\ufdd0", "\ufdd1"} & set(re.sub(ours, "", drawn))
+
+
+def test_where_chooses_the_findings_and_keeps_every_run_listed(tmp_path, no_figures):
+    seeds = [("1", "F"), ("2", "f")]
+    runs = [run("a", claims, agent="x", seed=seed) for seed, claims in seeds] + [run("a", "Ffff", agent="y", seed="1")]
+    page = write.write_pages(write_folder(tmp_path, runs), where={"agent": "x"}).index.read_text("utf-8")
+    assert re.findall(r'class="big">(.*?)<', page) == ["50.0%"] and page.count("<tr data-levels") == 3
+    assert "averaging over seed" in page and "cover 2 of the 3 runs" in page
 
 
 def test_overlapping_claims_and_deep_nesting_lose_no_text():

@@ -9,7 +9,7 @@ __all__ = ['plain_text', 'Mark', 'Block', 'ReportText', 'TextRow', 'in_rows']
 import bisect
 import html
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 from unicodedata import normalize
@@ -28,6 +28,25 @@ def _events(markdown: str) -> Iterator[tuple[str, Any]]:
     for event in _MARKDOWN.events(normalize("NFC", markdown).replace("<", "\ufdd0").replace("]:", "]\ufdd1")):
         ((kind, value),) = [(event, None)] if isinstance(event, str) else event.items()
         yield kind, str(value).replace("\ufdd0", "<").replace("\ufdd1", ":") if kind in ("Text", "Code") else value
+
+# %% ../../nbs/pages/02_highlight.ipynb #6915fa1a
+def _in_short_blocks(events: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    inside: list[Any] = []
+    last = None
+    for kind, value in events:
+        if kind == "SoftBreak" and inside == ["Paragraph"] and str(last).endswith((".", "!", "?", "。")):
+            yield from [("End", "Paragraph"), ("Start", "Paragraph")]
+            continue
+        if kind == "Start" and value == last == "Item" and len(inside) == 1:
+            number = inside[0]["List"]
+            inside[0] = {"List": None if number is None else number + 1}
+            yield from [("End", {"List": number is not None}), ("Start", inside[0])]
+        if kind == "Start":
+            inside.append(value)
+        elif kind == "End":
+            inside.pop()
+        last = value
+        yield kind, value
 
 # %% ../../nbs/pages/02_highlight.ipynb #32716466
 _BLOCK_TAGS = {"Paragraph": "p", "BlockQuote": "blockquote", "CodeBlock": "pre", "Item": "li", "Table": "table"}
@@ -56,7 +75,7 @@ def _read_blocks(markdown: str) -> list[list[_Piece]]:
     "The pieces of each paragraph, heading, list or table that is not inside another."
     blocks: list[list[_Piece]] = []
     depth = 0
-    for kind, value in _events(markdown):
+    for kind, value in _in_short_blocks(_events(markdown)):
         if depth == 0:
             blocks.append([])
         if kind in ("Start", "End"):
