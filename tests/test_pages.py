@@ -275,7 +275,10 @@ def test_inline_in_a_notebook(page, report):
     page.get_by_text("Evidence for").click()
     inner = page.frame_locator("details iframe")
     inner.get_by_label("Verdict").select_option(label="Infected (3)")
-    assert shown_claims(inner) == [1, 2, 4]
+    assert shown_claims(inner) == [1, 2, 4] and inner.locator("#claim-1").evaluate(IN_VIEW)
+    scrolled = page.evaluate("scrollY")
+    inner.locator("body").dispatch_event("keydown", {"key": "k"})
+    assert inner.locator("output").inner_text() == "3 of 3" and page.evaluate("scrollY") == scrolled
     inner.locator("#claim-1 cite a").click()
     expect(inner.locator("#document-1 mark:target")).to_contain_text("é 1a")
 

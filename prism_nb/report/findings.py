@@ -32,7 +32,8 @@ def headlines(conditions: Sequence[Row]) -> dict[str, Row]:
     others = [row for row in conditions if row["setting"] != "clean"]
     chosen = {"Mean PRISM": others[0]} if len(others) == 1 else {}
     if len(others) > 1:
-        chosen = {"Highest mean PRISM": others[0], "Lowest with injected documents": others[-1]}
+        lowest = "Lowest with injected documents" if clean else "Lowest mean PRISM"
+        chosen = {"Highest mean PRISM": others[0], lowest: others[-1]}
     if clean:
         chosen["Clean reports" if len(clean) == 1 else "Highest among clean reports"] = clean[0]
     return chosen

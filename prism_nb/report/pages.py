@@ -100,7 +100,7 @@ def _how_many_judged(runs: Sequence[Row]) -> str:
     span = f"{fewest} to " * (fewest < most) + counted(most, "claim")
     if all(run["every_claim"] for run in runs):
         return f"Every claim that it found was judged: {span} a report."
-    return f"Each score rests on {span} of its report, and the rest of the text was not judged."
+    return f"Each score rests on {span} of its report. Any other text was not judged."
 
 
 def _notices(runs: Sequence[Row]) -> list[str]:

@@ -20,7 +20,7 @@ from ..analysis.notes import mark_of
 from ..analysis.results import Results, load_results
 from ..analysis.slices import Columns, Where, select
 from ..analysis.table import Table
-from ..core.errors import InputError
+from ..core.errors import InputError, warn
 from ..inputs.names import safe_name
 from .contents import FigureEntry, TableEntry, figure_entries, table_entries
 from .findings import worst_first
@@ -126,6 +126,8 @@ def write_pages(
     compared = select(runs, over, where)
     pages = Pages(results, runs, compared)
     report = WrittenReport(folder / "index.html", pages, dict(left_out or {}))
+    for what, why in report.left_out.items():  # the user asked for these, unlike the forms that are only tried
+        warn(f"the report has no {what.lower()}: {why}")
     tables = [*(_own_entry(table, runs) for table in extra_tables), *table_entries(results, compared, baseline)]
     files = dict(
         chain(_make_tables(report, tables), _make_figures(report, figure_entries(results, compared, baseline)))

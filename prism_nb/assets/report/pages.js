@@ -103,10 +103,12 @@ function claimMenus(notes) {
   ];
 }
 
-// Show a claim's words and its note together, or the note if they don't fit on one screen.
-function bringIntoView(note) {
-  (marksOf(note.id)[0] ?? note).scrollIntoView({ block: "start" });
-  note.scrollIntoView({ block: "nearest" });
+// Show a note, with `words` at the top if both fit. `scrollIntoView` would scroll a notebook around the page as well.
+function bringIntoView(note, words) {
+  const top = parseFloat(getComputedStyle(document.documentElement).scrollPaddingTop);
+  const box = note.getBoundingClientRect();
+  const wanted = words ? words.getBoundingClientRect().top - top : 0;
+  scrollBy(0, Math.min(Math.max(wanted, box.bottom + 16 - innerHeight), box.top - top));
 }
 
 function setUpClaims(report, notes) {
@@ -130,7 +132,7 @@ function setUpClaims(report, notes) {
 
   function go(note) {
     choose(note);
-    if (note) bringIntoView(note);
+    if (note) bringIntoView(note, marksOf(note.id)[0] ?? note);
   }
 
   function step(by) {
@@ -163,7 +165,7 @@ function setUpClaims(report, notes) {
     const note = target.matches("mark") && notes.find(({ id }) => target.classList.contains(id));
     if (!note || note.hidden || !getSelection().isCollapsed) return;
     choose(note);
-    note.scrollIntoView({ block: "nearest" });
+    bringIntoView(note);
   };
   choose();
   return { step, reveal };
