@@ -23,10 +23,15 @@ from .locate import Locator, Place, same_words
 _MARKDOWN = pyromark.Markdown(options=pyromark.Options.ENABLE_TABLES | pyromark.Options.ENABLE_STRIKETHROUGH)
 
 
+def _named(value: Any) -> tuple[str, Any]:
+    "The parser gives either a name, or a dict from one name to its details."
+    return (value, None) if isinstance(value, str) else next(iter(value.items()))
+
+
 def _events(markdown: str) -> Iterator[tuple[str, Any]]:
     "What the parser meets, each as a kind and a value."
     for event in _MARKDOWN.events(normalize("NFC", markdown).replace("<", "\ufdd0").replace("]:", "]\ufdd1")):
-        ((kind, value),) = [(event, None)] if isinstance(event, str) else event.items()
+        kind, value = _named(event)
         yield kind, str(value).replace("\ufdd0", "<").replace("\ufdd1", ":") if kind in ("Text", "Code") else value
 
 # %% ../../nbs/pages/02_highlight.ipynb #6915fa1a
@@ -57,7 +62,7 @@ _Piece = tuple[str, str | None]  # a tag is shown in place of the text, which th
 
 
 def _tag(element: Any, closes: bool) -> _Piece:
-    ((name, detail),) = [(element, None)] if isinstance(element, str) else element.items()
+    name, detail = _named(element)
     slash = "/" * closes
     if name == "Heading":
         return "\n", f"<{slash}{(detail if closes else detail['level']).lower()}>"
