@@ -171,23 +171,11 @@ def _if_injected(results: Results, entry: Entry, runs: Runs) -> Iterator[Entry]:
         yield from _each_slice(entry, runs, ["setting"])
 
 
-def _table_entry(entry: Entry) -> TableEntry:
-    "Where a table is made for several slices, its caption says which this one is."
-    name, title, make = entry
-    own = title.partition(": ")[2] if "where" in getattr(make, "keywords", {}) else ""
-
-    def captioned() -> Table:
-        table: Table = make()
-        return replace(table, title=f"{table.title}: {own}") if own else table
-
-    return TableEntry(name, title, captioned)
-
-
 def table_entries(results: Results, runs: Runs, baseline: Mapping[str, object] | None = None) -> Iterator[TableEntry]:
     "The tables of `runs`, which come from `select`, in the order of the page. `baseline` maps labels to values."
     for label, value in (baseline or {}).items():
         has_value(runs, label, value)  # a misspelt baseline stops the report
-    return map(_table_entry, _tables(results, select(runs, None, None), baseline or USUAL))
+    return map(TableEntry._make, _tables(results, select(runs, None, None), baseline or USUAL))
 
 # %% ../../nbs/pages/03_contents.ipynb #b3b9d31e
 _SIDE_BY_SIDE = 4
