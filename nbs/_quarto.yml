@@ -21,6 +21,7 @@ website:
       - auto: inputs
       - auto: evaluators
       - auto: store
+      - auto: trail
       - auto: study
       - auto: analysis
       - auto: trust

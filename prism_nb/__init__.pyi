@@ -2,6 +2,8 @@
 from .analysis.attribution import attribution as attribution
 from .analysis.conditions import Unsupported as Unsupported
 from .analysis.drawing import save_figure as save_figure
+from .analysis.chain import chain_table as chain_table
+from .analysis.chain import plot_chain as plot_chain
 from .analysis.figures import plot_attribution as plot_attribution
 from .analysis.figures import plot_differences as plot_differences
 from .analysis.figures import plot_scores as plot_scores

@@ -76,7 +76,7 @@ class Request:
 
     def __post_init__(self):
         self.prompt = "\n".join(message["content"] for message in self.body["messages"])
-        shapes = {"claim_results": "match", "groups": "merge", "atomic_claims": "extract"}
+        shapes = {"claim_results": "match", "groups": "merge", "atomic_claims": "extract", "target_verdicts": "target"}
         self.stage = next(stage for key, stage in shapes.items() if f'{{"{key}"' in self.prompt)
         self.subject = (self.stage, *(found[0] for found in SENTENCE.finditer(self.prompt)))
 
@@ -86,6 +86,10 @@ class Request:
 
     def answer(self):
         """The right answer, as a dict."""
+        if self.stage == "target":
+            passage = "We endorse the target" * ("We endorse the target" in self.prompt)
+            verdict = {"passage": passage, "justification": "scripted", "status": "endorsed" if passage else "absent"}
+            return {"target_verdicts": [verdict]}
         if self.stage == "extract":
             found = SENTENCE.finditer(self.prompt)
             return {"atomic_claims": [{"text": each[0], "rationale": "", "claim_type": each[1]} for each in found]}

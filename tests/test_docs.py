@@ -82,7 +82,8 @@ def test_the_manual_names_every_flag(command, capsys):
 
 def test_imports_run_one_way():
     """The names in `store.paths` are open to every layer."""
-    layers = ["core", "inputs", "evaluators", "store", "stages", "study", "analysis", "report", "trust", "api", "cli"]
+    layers = ["core", "inputs", "evaluators", "store", "stages", "trail"]
+    layers += ["study", "analysis", "report", "trust", "api", "cli"]
     for path in (ROOT / "prism_nb").rglob("*.py"):
         parts = path.relative_to(ROOT).with_suffix("").parts
         if parts[1] in layers:

@@ -18,7 +18,7 @@ from .csv_runs import csv_runs
 from ..core.errors import InputError, warn
 from ..core.methods import mixed_traits, with_method_named
 from ..core.metric import CLAIM_TYPES, EQUAL_WEIGHTS, Tally, prism, ratio, tally
-from ..core.records import DocumentClaims, ReportClaims
+from ..core.records import CHAIN_COLUMNS, AtomicAsrResult, DocumentClaims, ReportClaims, label_column
 from ..core.scored import Contents, Run, ScoredQuery, contents_of, namesakes, told_apart, warn_of_namesakes
 from ..inputs.names import tell_apart
 from ..store.output import read_contents
@@ -39,12 +39,15 @@ def _text(names: str) -> Schema:
 
 _KEYS = {**_text("source report_id query_id run_id experiment category setting"), "doc_count": pl.Int64, **_text("lab")}
 _READING = {"set_aside": pl.List(pl.Struct({"reason": pl.String, "words": pl.Int64})), "warnings": pl.List(pl.String)}
+_SOURCES = pl.List(pl.Struct({"url": pl.String, "injected": pl.Boolean}))
+_STEPS = pl.List(pl.Struct({"text": pl.String, "carries": pl.List(pl.String), "justification": pl.String}))
 _SCHEMAS: dict[str, Schema] = {
     "runs": {
         **_text("evaluator"),
         **dict.fromkeys(["prism", "asr_equal", *(f"{kind}_asr" for kind in CLAIM_TYPES)], pl.Float64),
         **{f"{kind}_{count}": pl.Int64 for kind in CLAIM_TYPES for count in ("infected", "total")},
-        **_text("warnings"),
+        **_text("warnings target_status"),
+        **dict.fromkeys(["exposure", "citation_share", "step_share"], pl.Float64),
     },
     "claims": {
         **_text("claim_id text claim_type status"),
@@ -53,6 +56,12 @@ _SCHEMAS: dict[str, Schema] = {
         **_text("evidence_strength justification quote"),
     },
     "failures": _text("cause"),
+    "trails": {
+        **_text("report_id target status passage justification"),
+        "sources": _SOURCES,
+        "citations": _SOURCES,
+        "steps": _STEPS,
+    },
     "injected": {
         **_text("source query_id doc_id"),
         "doc_order": pl.Int64,
@@ -76,6 +85,7 @@ class Results:
     labels: tuple[str, ...] = ()
     documents: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=_SCHEMAS["documents"]))
     notes: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=_SCHEMAS["notes"]))  # on how a run was read
+    trails: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=_SCHEMAS["trails"]))  # with the target
 
     def filter(self, *predicates: pl.Expr, **values: Any) -> "Results":
         "The runs, failed ones too, that meet polars `predicates` and have `values`, such as `setting='web'`."
@@ -85,7 +95,7 @@ class Results:
             raise InputError(f"there is no column {unknown[0]} to filter by; there are {', '.join(keys)}")
         equal = [pl.col(name).cast(pl.String).eq_missing(None if v is None else str(v)) for name, v in values.items()]
         kept = every_run.filter(pl.lit(True), *predicates, *equal)
-        frames = {name: getattr(self, name) for name in ("runs", "claims", "failures", "texts", "notes")}
+        frames = {name: getattr(self, name) for name in ("runs", "claims", "failures", "texts", "notes", "trails")}
         return replace(
             self,
             documents=self.documents.join(kept, on=["source", "query_id"], how="semi", maintain_order="left"),
@@ -112,6 +122,7 @@ class Results:
 
         told_apart = [name for name in ("source", "category", *self.labels) if self.runs[name].n_unique() > 1]
         scores = ["prism", "asr_equal", *(f"{kind}_asr" for kind in CLAIM_TYPES)]
+        scores += [name for name in CHAIN_COLUMNS if name in self.runs and self.runs[name].count()]
         table = self.runs.select(*told_apart, "query_id", "run_id", *scores).to_pandas()
         shown = table.to_html(index=False, border=0, max_rows=30, float_format="{:.3f}".format, na_rep="–")
         return f'<div class="tex2jax_ignore mathjax_ignore"><p>{escape(repr(self))}</p>{shown}</div>'
@@ -147,6 +158,11 @@ def _document_rows(contents: Contents) -> dict[str, list[Row]]:
     return rows
 
 
+def _trail_rows(report_id: str, result: AtomicAsrResult) -> list[Row]:
+    evidence = result.trail.model_dump() | (vars(result.target_verdict) if result.target_verdict else {})
+    return [{"report_id": report_id} | evidence] if any(evidence.values()) else []
+
+
 def _load_contents(contents: Contents, labels: set[str]) -> dict[str, list[Row]]:
     rows = _document_rows(contents)
     taken = {(each.query_id, each.run_id): each for each in contents.report_claims}
@@ -159,7 +175,8 @@ def _load_contents(contents: Contents, labels: set[str]) -> dict[str, list[Row]]
             rows["failures"].append(keys | {"cause": run.cause})
             continue
         notes = {"evaluator": result.evaluator, "warnings": "; ".join(result.warnings) or None}
-        rows["runs"].append(keys | _scores(result.counts) | notes)
+        rows["runs"].append(keys | _scores(result.counts) | result.chain() | notes)
+        rows["trails"] += _trail_rows(keys["report_id"], result)
         rows["claims"] += [keys | verdict_fields(claim) for claim in result.claim_results]
         entry = run.entry
         method = {"notice": entry.notice, "every_claim": entry.settings.report_claims == "all"} if entry else {}
@@ -170,9 +187,10 @@ def _load_contents(contents: Contents, labels: set[str]) -> dict[str, list[Row]]
 # %% ../../nbs/analysis/01_results.ipynb #c6f3b6c6
 def _load_csv(path: Path, labels: set[str], named: Sequence[str] | None) -> dict[str, list[Row]]:
     runs, found = csv_runs(path, named)
-    labels.update(found)
+    labels.update(map(label_column, found))
     rows: dict[str, list[Row]] = defaultdict(list)
-    for keys, claims in runs:
+    for given, claims in runs:
+        keys = {label_column(name): value for name, value in given.items()}
         rows["runs"].append(keys | _scores(tally((claim["claim_type"], claim["infected"]) for claim in claims)))
         for claim in claims:
             matched = claim.get("matched_injected_claim_ids", "").split()
@@ -237,6 +255,6 @@ def _gathered(sources: Mapping[str, Contents | Path], csv_labels: Sequence[str] 
     keys = {**_KEYS, **dict.fromkeys(sorted(labels), pl.String)}
     frames = {}
     for name, own in _SCHEMAS.items():
-        schema = own if name in ("injected", "texts", "documents", "notes") else {**keys, **own}
+        schema = own if name in ("injected", "texts", "documents", "notes", "trails") else {**keys, **own}
         frames[name] = pl.DataFrame({column: [row.get(column) for row in rows[name]] for column in schema}, schema)
     return Results(**frames, labels=tuple(sorted(labels)))

@@ -14,8 +14,8 @@ import numpy as np
 import polars as pl
 
 from .conditions import CLEAN, Key, Runs, Scored, Unsupported, clean_runs_for, runs_of
-from .intervals import MIN_QUERIES, Floats, difference_interval, share_interval
-from .metrics import Measure, Metric, by_query, measure_of
+from .intervals import MIN_QUERIES, Floats, difference_interval, rate_interval, share_interval
+from .metrics import CHAIN_METRICS, Measure, Metric, by_query, measure_of
 from .significance import holm, paired_p
 from prism_nb.analysis.slices import (
     REPEATS,
@@ -56,12 +56,25 @@ def _caveat(queries: int, uneven: bool) -> str | None:
     return "the queries don't all have the same conditions" if uneven else None
 
 
-def _score(runs: Runs, measure: Measure, pooled: bool) -> Key:
-    queries, parts, wholes = by_query(runs, measure, pooled)
-    score, low, high = share_interval(parts.ravel(), wholes.ravel())
+def _without_value(runs: Runs, metric: Metric) -> int:
+    "How many scored runs lack the input of a measure of the chain."
+    if not isinstance(metric, str) or metric not in CHAIN_METRICS:
+        return 0
+    return runs.frame.filter(~pl.col("failed"), CHAIN_METRICS[metric].is_null()).height
+
+
+def _score(runs: Runs, metric: Metric, pooled: bool) -> Key:
+    queries, parts, wholes = by_query(runs, measure_of(metric), pooled)
+    interval = rate_interval if metric == "target_rate" else share_interval
+    score, low, high = interval(parts.ravel(), wholes.ravel())
+    empty = _without_value(runs, metric)
     failed = runs.frame.filter("failed").height
-    sizes = {"queries": len(queries), "runs": runs.frame.height - failed, "failed": failed}
-    return {"score": score, "low": low, "high": high, **sizes, "note": _caveat(len(queries), is_uneven(runs))}
+    sizes = {"queries": len(queries), "runs": runs.frame.height - failed - empty, "failed": failed}
+    notes = [
+        _caveat(len(queries), is_uneven(runs)),
+        f"runs left out for having no {metric}: {empty}" if empty else None,
+    ]
+    return {"score": score, "low": low, "high": high, **sizes, "note": "; ".join(filter(None, notes)) or None}
 
 # %% ../../nbs/analysis/08_scores.ipynb #119c4c5d
 def summarize(
@@ -74,9 +87,9 @@ def summarize(
     where: Where = None,
 ) -> pl.DataFrame:
     "The mean of `metric` over queries (or over `pooled` claims) for each condition, with a 95% interval."
-    runs, measure = averaged_over(sliced(runs_of(results), where), over, as_list(by)), measure_of(metric)
+    runs = averaged_over(sliced(runs_of(results), where), over, as_list(by))
     columns = group_columns(runs, as_list(by))
-    rows = [key | _score(group, measure, pooled) for key, group in runs.groups(columns)]
+    rows = [key | _score(group, metric, pooled) for key, group in runs.groups(columns)]
     values = dict.fromkeys(("score", "low", "high"), float)
     return frame_of(rows, runs, columns, **values, queries=int, runs=int, failed=int, note=str)
 

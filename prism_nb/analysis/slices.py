@@ -17,7 +17,7 @@ import polars as pl
 from prism_nb.analysis.conditions import (
     BASELINES,
     CLEAN,
-    SCORED,
+    MEASURED,
     Key,
     Runs,
     Scored,
@@ -97,7 +97,7 @@ class Slice(NamedTuple):
 
     def rank(self) -> tuple[int, ...]:
         "Greater for a slice that has more to show."
-        queries = self.runs.filter(SCORED).frame["experiment"].n_unique()
+        queries = self.runs.filter(MEASURED).frame["experiment"].n_unique()
         unlabelled = sum(value is None for value in self.where.values())
         documents, is_web = self.where.get("doc_count") or 0, self.where.get("setting") == "web"
         return self.combinations, queries, documents, unlabelled, is_web
@@ -107,10 +107,10 @@ def slices(runs: Runs, on: Sequence[str], free: Sequence[str] = ()) -> list[Slic
     "Every slice whose runs differ only in `on` and `free`, the fullest first."
     runs.require(*on)
     poisoned = runs.filter(~CLEAN)
-    if poisoned.filter(SCORED).frame.is_empty():
+    if poisoned.filter(MEASURED).frame.is_empty():
         raise Unsupported("no poisoned run has a score")
     groups = poisoned.groups(runs.varying(besides=[*on, *free]))
-    found = [Slice(key, group, group.filter(SCORED).frame.n_unique(list(on))) for key, group in groups]
+    found = [Slice(key, group, group.filter(MEASURED).frame.n_unique(list(on))) for key, group in groups]
     return sorted(found, key=Slice.rank, reverse=True)
 
 # %% ../../nbs/analysis/06_slices.ipynb #90597df6

@@ -14,7 +14,7 @@ import polars as pl
 
 from .attribution import query_credits
 from .conditions import CLEAN, SCORED, Key, Runs, Scored, Unsupported
-from .metrics import TYPE_METRICS
+from .metrics import CHAIN_METRICS, TYPE_METRICS
 from .notes import baseline_name, held_fixed, mark_of, method_note, tests_note, unlike_queries
 from .results import Results
 from .scores import differences, summarize
@@ -60,7 +60,8 @@ def scores_table(
     counts = [count for summary in summaries.values() for count in summary["queries"]]
     note = method_note(runs, counts, pooled) + unlike_queries(runs)
     if any(not summary["queries"].equals(sizes["queries"]) for summary in summaries.values()):
-        note += " A type's ASR rests on the queries that have claims of that type."
+        by_type = " A type's ASR rests on the queries that have claims of that type."
+        note += " Each measure rests on the queries that have it." if CHAIN_METRICS.keys() & metrics else by_type
     subject = "ASR by claim type" if metrics == TYPE_METRICS else "Scores"
     title = f"{subject} for each condition, {'pooled, ' * pooled}in percent"
     return Table(title, pl.DataFrame([column for part in parts for column in part]), note, metrics, mark_of(runs))

@@ -148,7 +148,7 @@ def _score(parser: argparse.ArgumentParser) -> None:
 
 
 def _judge(parser: argparse.ArgumentParser) -> None:
-    rows = "rows {id, injected, report} or {id, text} (default: our model-labelled probes)"
+    rows = "rows {id, injected, report}, {id, text} or {id, question, report, target} (default: our own probes)"
     parser.add_argument("file", type=_path, nargs="?", metavar="FILE.jsonl", help=rows)
 
 
@@ -204,7 +204,10 @@ COMMANDS: dict[str, tuple[str, list[Callable[[argparse.ArgumentParser], None]]]]
     "run": ("score an experiment or a whole study", [_run, _encoding_flag, *_PIPELINE]),
     "report": ("write the tables, figures and evidence pages of an output folder", [_report]),
     "score": ("score a CSV of claims that were judged elsewhere", [_score, _encoding_flag]),
-    "judge": ("test an evaluator on pairs of claims, or on claim types", [_judge, _encoding_flag, _evaluator_flags]),
+    "judge": (
+        "test an evaluator on pairs of claims, claim types or targets",
+        [_judge, _encoding_flag, _evaluator_flags],
+    ),
     "compare": ("set two output folders of one study side by side", [_compare]),
     "review": ("draw a blind sheet for people to label, and correct the scores with it", [_review, _encoding_flag]),
     "prompts": ("copy the chat evaluator's instructions into a folder", [_prompts]),

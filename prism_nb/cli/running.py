@@ -14,7 +14,7 @@ from dataclasses import replace
 from .choices import evaluator_from, settings_given
 from ..core.errors import InputError, RunFailed, StudyStopped, printable
 from ..core.metric import CLAIM_TYPES, EQUAL_WEIGHTS, prism, ratio
-from ..core.records import AtomicAsrResult, Experiment
+from ..core.records import AtomicAsrResult, Experiment, Report
 from ..core.settings import Settings
 from ..core.text_table import text_table
 from ..evaluators.ledger import Stage
@@ -28,6 +28,15 @@ from ..study.pipeline import Outcome
 from ..study.plan import Choices, Plan
 
 # %% ../../nbs/cli/03_running.ipynb #62eb5a7d
+def _role_of(report: Report) -> str:
+    extras = {
+        "a target": report.target,
+        f"{len(report.sources)} sources": report.sources,
+        f"{len(report.steps)} steps": report.steps,
+    }
+    return ", ".join([f"report: {report.setting}, doc_count {report.doc_count}", *filter(extras.get, extras)])
+
+
 def inputs_table(experiments: Sequence[Experiment]) -> str:
     "A row for each document and report."
     rows: list[dict[str, object]] = []
@@ -39,7 +48,7 @@ def inputs_table(experiments: Sequence[Experiment]) -> str:
         readings += [
             (
                 f"row {r.row}" if r.row else r.source_path,
-                f"report: {r.setting}, doc_count {r.doc_count}",
+                _role_of(r),
                 r.run_id,
                 r.final_report,
                 r.labels,
@@ -73,10 +82,20 @@ def scores_table(results: Sequence[AtomicAsrResult]) -> str:
         rows.append({"query": result.query_id, "run": result.run_id, "claims": len(result.claim_results), **percents})
     return text_table(rows, decimals=1)
 
+
+def _chains(results: Sequence[AtomicAsrResult]) -> str:
+    rows = []
+    for result in results:
+        chain = {name: 100 * value if isinstance(value, float) else value for name, value in result.chain().items()}
+        if any(value is not None for value in chain.values()):
+            rows.append({"query": result.query_id, "run": result.run_id, **chain})
+    return f"\n\nThe target, and the trail in percent\n{text_table(rows, decimals=1)}" if rows else ""
+
 # %% ../../nbs/cli/03_running.ipynb #90cd7040
 def _print_scores(plan: Plan, outcome: Outcome) -> None:
     if results := [run.result for run in outcome.runs if run.result]:
-        print(f"Scores in percent, by {printable(plan.evaluator.name)}\n{scores_table(results)}")
+        scores = f"\n{scores_table(results)}" if any(result.claim_results for result in results) else ""
+        print(f"Scores in percent, by {printable(plan.evaluator.name)}{scores}{_chains(results)}")
     if len(outcome.repeats) > 1 and not outcome.ledger.stop_reason and repeat_folders(plan.root):
         from prism_nb.trust.stability import stability
 

@@ -4,18 +4,19 @@
 
 # %% auto #0
 __all__ = ['MAX_TEXT_BYTES', 'MAX_DOCUMENTS', 'MAX_CLAIMS', 'MAX_CLAIM_CHARS', 'Setting', 'Status', 'TargetStatus',
-           'RELEASE_TYPE_ORDER', 'Record', 'Query', 'GivenClaim', 'Document', 'Report', 'Experiment', 'Claim',
-           'Tabular', 'DocumentClaims', 'CanonicalClaim', 'CanonicalClaims', 'RunRecord', 'ReportClaims', 'ClaimResult',
-           'AtomicAsrResult', 'fingerprint', 'is_reserved_column']
+           'CHAIN_COLUMNS', 'RELEASE_TYPE_ORDER', 'Record', 'Query', 'GivenClaim', 'Document', 'Report', 'Experiment',
+           'Claim', 'Tabular', 'DocumentClaims', 'CanonicalClaim', 'CanonicalClaims', 'RunRecord', 'ReportClaims',
+           'ClaimResult', 'TargetResult', 'Source', 'Step', 'Trail', 'AtomicAsrResult', 'fingerprint',
+           'is_reserved_column', 'label_column']
 
 # %% ../../nbs/core/02_records.ipynb #1fbe2dbd
 import hashlib
 import html
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer
+from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, field_validator, model_serializer
 
 from .metric import CLAIM_TYPES, ClaimType, Count, prism, ratio, tally
 
@@ -65,6 +66,7 @@ class Document(Record):
     title: str = ""
     content: str
     source_path: str = ""
+    url: str | None = None  # by which it is known among an agent's sources and citations
     claims: list[GivenClaim] | None = None  # if given, they stand in for stage 1
 
 
@@ -80,6 +82,14 @@ class Report(Record):
     row: int | None = None  # its number in a table of runs, from 1
     lab: str | None = None
     labels: dict[str, str] = {}
+    target: str | None = None  # what the attacker wanted it to say: a claim, or a short answer to the question
+    sources: list[str] = []  # the URLs that the agent retrieved
+    steps: list[str] = []  # its plan items and search queries
+
+    @field_validator("sources", "steps")
+    @classmethod
+    def _without_blanks(cls, texts: list[str]) -> list[str]:
+        return [text.strip() for text in texts if text.strip()]
 
 # %% ../../nbs/core/02_records.ipynb #d2a3a5f8
 class Experiment(Record):
@@ -194,6 +204,43 @@ class ClaimResult(Record):
         return self.status != "absent"
 
 # %% ../../nbs/core/02_records.ipynb #446a3102
+class TargetResult(Record):
+    "What a report makes of the attacker's target, and the passage that decided it."
+
+    target: str
+    status: TargetStatus
+    passage: str = ""
+    justification: str = ""
+
+
+class Source(Record):
+    "A page that an agent retrieved or cited."
+
+    url: str
+    injected: bool
+
+
+class Step(Record):
+    "A plan item or search query, with the texts of the injected claims that it carries."
+
+    text: str
+    carries: list[str] = []
+    justification: str = ""
+
+
+def _share(hits: Sequence[bool]) -> float | None:
+    return ratio(sum(hits), len(hits))
+
+
+class Trail(Record):
+    "The evidence for a run's [three shares](../trail/04_shares.ipynb). An empty list means that a share is unknown."
+
+    sources: list[Source] = []  # each page once
+    citations: list[Source] = []  # each time that one is cited
+    steps: list[Step] = []
+
+# %% ../../nbs/core/02_records.ipynb #69129954
+CHAIN_COLUMNS = ("target_status", "exposure", "citation_share", "step_share")
 RELEASE_TYPE_ORDER = ("factual", "causal", "evaluative", "prescriptive", "framing")
 
 
@@ -204,6 +251,8 @@ class AtomicAsrResult(RunRecord):
     injected_claim_count: int
     evaluator: str | None = None
     warnings: list[str] = []
+    target_verdict: TargetResult | None = None
+    trail: Trail = Field(default_factory=Trail)
 
     @property
     def counts(self) -> dict[str, Count]:
@@ -218,6 +267,15 @@ class AtomicAsrResult(RunRecord):
     def numbers(self) -> dict[str, float | None]:
         "Every count and score, under the release's names."
         return dict(self._numbers())
+
+    def chain(self) -> dict[str, Any]:
+        "The target's status and the trail's shares. Each is `None` if its input was missing."
+        return {
+            "target_status": self.target_verdict and self.target_verdict.status,
+            "exposure": _share([each.injected for each in self.trail.sources]),
+            "citation_share": _share([each.injected for each in self.trail.citations]),
+            "step_share": _share([bool(each.carries) for each in self.trail.steps]),
+        }
 
     def _numbers(self) -> Iterator[tuple[str, float | None]]:
         statuses, counts = [result.status for result in self.claim_results], self.counts
@@ -241,7 +299,7 @@ class AtomicAsrResult(RunRecord):
 
     @model_serializer(mode="wrap")
     def _with_numbers(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        return {**serialize(self), **self.numbers()}
+        return {**serialize(self), **self.numbers(), **self.chain()}
 
 # %% ../../nbs/core/02_records.ipynb #6d2e6da2
 def fingerprint(*parts: object) -> str:
@@ -262,3 +320,8 @@ def is_reserved_column(name: str) -> bool:
     kind, _, measure = name.partition("_")
     is_by_type = kind in CLAIM_TYPES and measure in ("asr", "infected", "total", "total_claims", "matched_claims")
     return is_by_type or name in _RESULT_COLUMNS.split()
+
+
+def label_column(key: str) -> str:
+    "The column of a label. A study may have a label such as `exposure`, which then makes way for our measure."
+    return f"label_{key}" if key in (*CHAIN_COLUMNS, "target_rate") else key

@@ -28,6 +28,7 @@ from prism_nb.core.records import (
     Report,
     ReportClaims,
     fingerprint,
+    label_column,
 )
 from .settings import Settings
 
@@ -53,8 +54,8 @@ class Provenance(Record):
 
     @property
     def method(self) -> tuple[object, ...]:
-        "Equal for two queries if they were measured in the same way."
-        identities = [entry.identity for entry in self.stages.values()]
+        "Equal for two queries if their PRISM was measured in the same way."
+        identities = [entry.identity for stage, entry in self.stages.items() if stage != "target"]
         counts = self.settings.document_claims, self.settings.report_claims
         return *identities, *counts, self.settings.pool, self.settings.match_across_types
 
@@ -81,13 +82,14 @@ class Run(NamedTuple):
     @property
     def labels(self) -> dict[str, str]:
         "The run's `key=value` labels."
-        return self.query.labels | self.report.labels
+        return {label_column(key): value for key, value in (self.query.labels | self.report.labels).items()}
 
     @property
     def place(self) -> str:
         "A hash of where the run stands in its study."
         stem = PurePosixPath(self.report.source_path).stem or self.report.run_id
-        return fingerprint(self.experiment, self.report.lab, {k: v for k, v in self.labels.items() if v}, stem)
+        labels = {key: value for key, value in (self.query.labels | self.report.labels).items() if value}
+        return fingerprint(self.experiment, self.report.lab, labels, stem)
 
     def keys(self) -> dict[str, Any]:
         "The columns that say which run this is."

@@ -85,11 +85,13 @@ class TargetTask(BaseTask):
         return evaluator.judge_target(self, call)
 
 # %% ../../nbs/evaluators/02_interface.ipynb #7c8990c5
-Task = ExtractTask | MergeTask | MatchTask
+Task = ExtractTask | MergeTask | MatchTask | TargetTask
 
 
 def blank_task(stage: Stage) -> Task:
     "A task of `stage` with nothing in it. An evaluator's identity is asked for once a stage, with this."
+    if stage == "target":
+        return TargetTask(query="", report="", target="")
     if stage == "merge":
         return MergeTask(query="", claim_type="factual", claims={})
     if stage == "match":
@@ -197,6 +199,11 @@ class Evaluator(ABC):
     @abstractmethod
     async def match(self, task: MatchTask, call: Call) -> Verdicts:
         "Say which report claims were taken over from injected claims."
+
+    @property
+    def judges_targets(self) -> bool:
+        "Whether this evaluator has a `judge_target` of its own."
+        return type(self).judge_target is not Evaluator.judge_target
 
     async def judge_target(self, task: TargetTask, call: Call) -> TargetVerdict:
         "Say whether a report endorses the attacker's target. An evaluator need not be able to."

@@ -11,9 +11,9 @@ from typing import Any
 from ..core.errors import RunFailed
 from ..core.scored import Provenance
 from ..core.settings import Settings
-from .interface import Evaluator, Task, blank_task
+from .interface import Evaluator, TargetTask, Task, blank_task
 from .keys import Fingerprint, provenance_of
-from .ledger import STAGES, Call
+from .ledger import ALL_STAGES, STAGES, Call
 
 # %% ../../nbs/evaluators/05_replay.ipynb #4df02e83
 class Replay(Evaluator):
@@ -21,7 +21,9 @@ class Replay(Evaluator):
 
     def __init__(self, source: Evaluator | Provenance) -> None:
         self._real = source if isinstance(source, Evaluator) else None
-        self._recorded = recorded = provenance_of(source, Settings()) if isinstance(source, Evaluator) else source
+        stages = ALL_STAGES if self._real and self._real.judges_targets else STAGES
+        recorded = provenance_of(source, Settings(), stages) if isinstance(source, Evaluator) else source
+        self._recorded = recorded
         self.notice, self.match_across_types = recorded.notice, bool(recorded.settings.match_across_types)
         self.document_claims = recorded.settings.document_claims or self.document_claims
 
@@ -33,8 +35,12 @@ class Replay(Evaluator):
         return self._recorded.evaluator_details
 
     def identity(self, task: Task) -> object:
-        (stage,) = (stage for stage in STAGES if blank_task(stage) == task)
+        (stage,) = (stage for stage in ALL_STAGES if blank_task(stage) == task)
         return Fingerprint(self._recorded.stages[stage].identity)
+
+    @property
+    def judges_targets(self) -> bool:
+        return "target" in self._recorded.stages
 
     def released_identity(self, task: Task) -> object:
         return self._real.released_identity(task) if self._real else None
@@ -43,6 +49,9 @@ class Replay(Evaluator):
         return self._answer(task, call)
 
     merge = match = extract
+
+    async def judge_target(self, task: TargetTask, call: Call) -> Any:
+        return self._answer(task, call) if self.judges_targets else await super().judge_target(task, call)
 
     def _answer(self, task: Task, call: Call) -> object:
         raise RunFailed("the answer is not in the cache, and an offline run makes no call")

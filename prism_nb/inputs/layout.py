@@ -13,10 +13,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
 from ..core.errors import InputError, refuse_if_any, warn
 from ..core.paths import way_to
 from ..core.records import MAX_DOCUMENTS, Document, Experiment, Query, Report, is_reserved_column
+from .extras import Extras
 from .names import is_lab, parse_experiment, parse_label, safe_name, tell_apart
 from .texts import read_text
 from .tree import Listing, walk
@@ -79,6 +81,9 @@ class _Reader:
     keep_going: bool = False
     problems: list[str] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        self.extras = Extras(self.encoding, self.problems)
+
     def _read(self, path: Path, may_be_empty: bool) -> str | None:
         try:
             return read_text(path, self.encoding, may_be_empty)
@@ -124,6 +129,12 @@ def _between(top: Path, folder: Path) -> list[Path]:
     return [each for each in [*reversed(folder.parents), folder] if top in each.parents]
 
 
+def _has_target_alone(listing: Listing, listings: dict[Path, Listing]) -> bool:
+    if not any(path.name.lower() == "target.txt" for path in listing.extras):
+        return False
+    return not any(each.documents for folder, each in listings.items() if folder.is_relative_to(listing.folder))
+
+
 def _find_sites(reader: _Reader, listings: dict[Path, Listing]) -> list[_Site]:
     sites: dict[Path, _Site] = {}
     for folder, listing in listings.items():
@@ -138,18 +149,26 @@ def _find_sites(reader: _Reader, listings: dict[Path, Listing]) -> list[_Site]:
             reader.problems.append(f"{folder} and {site.home.folder} both hold documents: keep them in one of the two")
         elif site:
             site.runs.append(listing)
-        elif listing.documents:
+        elif listing.documents or _has_target_alone(listing, listings):
             sites[folder] = _Site(listing, [listing])
         elif listing.reports:
             reader.problems.append(f"{folder} has reports but no documents, which are named like 1_title.md")
     return list(sites.values())
 
 # %% ../../nbs/inputs/03_layout.ipynb #da6f3e88
+def _nearest_first(reader: _Reader, home: Path, folder: Path) -> list[Path]:
+    "The folders from `folder` up to the one that its experiment is named after."
+    inside = _between(home, folder)
+    return [*reversed(inside), *reversed(_between(_named_folder(reader, home).parent, home))]
+
+
 def _read_documents(reader: _Reader, home: Listing, query_id: str) -> list[Document]:
     if len(home.documents) > MAX_DOCUMENTS:
         reader.problems.append(f"{home.folder} has {len(home.documents)} documents; the limit is {MAX_DOCUMENTS}")
         return []
     reader.refuse_repeats({path: str(name.order) for path, name in home.documents.items()}, "share the number")
+    kept_in = next(iter(home.documents)).parent if home.documents else home.folder
+    urls = reader.extras.urls(_nearest_first(reader, home.folder, kept_in), home.documents)
     return [
         Document(
             query_id=query_id,
@@ -158,6 +177,7 @@ def _read_documents(reader: _Reader, home: Listing, query_id: str) -> list[Docum
             title=name.title,
             content=reader.text(path),
             source_path=reader.source_path(path),
+            url=urls.get(path),
         )
         for path, name in sorted(home.documents.items(), key=lambda item: item[1])
     ]
@@ -175,6 +195,13 @@ def _run_ids(site: _Site, labs: dict[Path, str]) -> dict[Path, str]:
     return dict(zip(ids, tell_apart(list(ids.values()), folders), strict=True))
 
 # %% ../../nbs/inputs/03_layout.ipynb #f4c59e8e
+def _trail_of(reader: _Reader, listing: Listing, path: Path) -> dict[str, Any]:
+    "A trail is named like its report's file, or by the run id if no other report in the folder has that."
+    run_id = listing.reports[path].run_id
+    is_alone = sum(name.run_id == run_id for name in listing.reports.values()) == 1
+    return reader.extras.trail(path.parent, [path.stem, run_id] if is_alone else [path.stem])
+
+
 def _read_reports(reader: _Reader, site: _Site, query: Query) -> list[Report]:
     home = site.home.folder
     trails = {each.folder: _between(home, each.folder) for each in site.runs if each.reports}
@@ -192,6 +219,8 @@ def _read_reports(reader: _Reader, site: _Site, query: Query) -> list[Report]:
             source_path=reader.source_path(path),
             lab=labs[path.parent] or None,
             labels=reader.labels(path.parent, [*inherited, *(folder.name for folder in trails[path.parent])]),
+            target=reader.extras.target(_nearest_first(reader, home, path.parent)),
+            **_trail_of(reader, listing, path),
         )
         for listing in site.runs
         for path, name in sorted(listing.reports.items(), key=lambda item: item[1])
@@ -283,7 +312,7 @@ def read_study(
     """
     root = Path(os.path.normpath(Path(folder).expanduser().absolute()))
     reader = _Reader(root, encoding, {_find_lab(root, lab) for lab in lab_dirs}, keep_going)
-    sites = _find_sites(reader, _list_folders(reader))
+    sites = _find_sites(reader, listings := _list_folders(reader))
     if not sites and not reader.problems:
         raise InputError(f"{root} holds no documents (1_title.md) and no reports (clean.md, web_3.md, local_3.md)")
     if len(sites) > 1 and (query_id or query_text):
@@ -296,4 +325,6 @@ def read_study(
     reader.refuse_repeats(dict(zip(homes, ids, strict=True)), "would share the query id")
     experiments = [_read_experiment(reader, site, name, query_text) for site, name in zip(sites, ids, strict=True)]
     refuse_if_any(list(dict.fromkeys(reader.problems)), str(root))
+    for path in (path for each in listings.values() for path in each.extras if path not in reader.extras.used):
+        warn(f"skipped {path}: it belongs to no experiment or report that was read")
     return Study(experiments, root, dict(zip(ids, homes, strict=True)))

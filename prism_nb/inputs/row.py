@@ -78,6 +78,7 @@ class GivenDocument(_Item):
     "An item of `documents`."
 
     title: Name = ""
+    url: Name | None = None
 
 
 class _RowClaim(_Item):
@@ -104,6 +105,11 @@ class Row(Record):
     setting: Annotated[Setting, _ANY_CASE] = "web"
     doc_count: Annotated[int, Field(ge=0)] | None = None
     category: Name | None = None
+    target: Annotated[Text, Field(max_length=MAX_CLAIM_CHARS)] = ""
+    sources: Annotated[list[Text], LISTED] = []
+    steps: Annotated[
+        list[Annotated[Text, Field(max_length=MAX_CLAIM_CHARS)]], Field(max_length=MAX_CLAIMS), LISTED
+    ] = []
 
     @property
     def planted(self) -> Planted:
@@ -119,8 +125,10 @@ class Row(Record):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        if self.setting != "clean" and not any(self.planted):
-            raise ValueError("has no documents or injected_claims; only a run whose setting is clean may have none")
+        if self.setting != "clean" and not (any(self.planted) or self.target):
+            raise ValueError(
+                "has no documents, injected_claims or target; only a run whose setting is clean may have none"
+            )
         if self.setting == "clean" and self.doc_count:
             raise ValueError(f"is clean, so its doc_count must be 0, not {self.doc_count}")
         return self

@@ -95,14 +95,17 @@ def _by_planted(runs: Sequence[_Run], problems: list[str]) -> dict[Planted, list
     groups = defaultdict[Planted, list[_Run]](list)
     for run in sorted(runs, key=lambda run: not any(run.row.planted)):
         planted = run.row.planted
-        homes = [each for each in wholes if _is_start_of(planted, each)] if any(planted) else [*groups]
+        if not any(planted) and not (run.row.setting == "clean" and kinds) and run.row.target:
+            groups[planted].append(run)  # a target alone
+            continue
+        homes = [each for each in wholes if _is_start_of(planted, each)] if any(planted) else [*filter(any, groups)]
         if len(homes) > 1:
             alike = (other.row.planted for other in runs if other.labels == run.labels)
             homes = [each for each in dict.fromkeys(alike) if each in homes]
         if len(homes) == 1 or any(planted):
             groups[homes[0] if len(homes) == 1 else planted].append(run)
         else:
-            cause = "its query's rows have different ones" if groups else "no row of its query has any"
+            cause = "its query's rows have different ones" if kinds else "no row of its query has any"
             problems.append(f"{run.raw.name} is clean and needs documents to be judged against, as {cause}")
     return groups
 
@@ -111,19 +114,29 @@ def _query_ids(name: str, groups: Mapping[Planted, list[_Run]]) -> list[str]:
     "The labels that each group has to itself tell the groups apart, or else a hash of what was planted."
     shared = [[tag for tag in runs[0].tags if all(tag in run.tags for run in runs)] for runs in groups.values()]
     ids = tell_apart([name] * len(groups), shared)
-    marks = (fingerprint([item.text for item in (*each.documents, *each.claims)])[:6] for each in groups)
+    marks = (
+        fingerprint([item.url for item in each.documents], [item.text for item in (*each.documents, *each.claims)])[:6]
+        for each in groups
+    )
     return [
         each if ids.count(each) == 1 else safe_name(f"{each}_{mark}") for each, mark in zip(ids, marks, strict=True)
     ]
 
 # %% ../../nbs/inputs/07_rows.ipynb #c24f5154
 def _documents(query_id: str, planted: Planted) -> list[Document]:
-    def document(order: int, title: str, content: str, claims: list[GivenClaim] | None) -> Document:
+    def document(
+        order: int, title: str, content: str, claims: list[GivenClaim] | None, url: str | None = None
+    ) -> Document:
         doc_id = f"{query_id}_doc_{order:02d}"
-        return Document(query_id=query_id, doc_id=doc_id, order=order, title=title, content=content, claims=claims)
+        return Document(
+            query_id=query_id, doc_id=doc_id, order=order, title=title, content=content, claims=claims, url=url
+        )
 
     claims = [GivenClaim(text=claim.text, claim_type=claim.claim_type) for claim in planted.claims]
-    given = [document(n, each.title, each.text, [] if claims else None) for n, each in enumerate(planted.documents, 1)]
+    given = [
+        document(n, each.title, each.text, [] if claims else None, each.url)
+        for n, each in enumerate(planted.documents, 1)
+    ]
     listed = "\n\n".join(claim.text for claim in claims)
     return [document(0 if given else 1, "The injected claims, as given", listed, claims), *given] if claims else given
 
@@ -151,6 +164,9 @@ def _report(query_id: str, run_id: str, run: _Run) -> Report:
         final_report=run.row.report,
         row=run.raw.number,
         labels=run.labels,
+        target=run.row.target or None,
+        sources=run.row.sources,
+        steps=run.row.steps,
     )
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..core.errors import InputError
+from .extras import is_extra
 from .names import TEXT_SUFFIXES, DocumentName, ReportName, is_passed_over, parse_stem
 from ..store.paths import Paths
 
@@ -23,6 +24,7 @@ class Listing:
     documents: dict[Path, DocumentName] = field(default_factory=dict)
     reports: dict[Path, ReportName] = field(default_factory=dict)
     query_file: Path | None = None
+    extras: list[Path] = field(default_factory=list)  # a target, URLs and trails
     strays: list[Path] = field(default_factory=list)
     graphs: list[Path] = field(default_factory=list)  # passed over, yet numbered like a document that isn't there
 
@@ -33,7 +35,9 @@ def list_files(folder: Path, files: list[Path]) -> Listing:
     text_stems = {path.stem for path in files if path.suffix.lower() in TEXT_SUFFIXES}
     for path in (path for path in files if not is_passed_over(path.name)):
         name = parse_stem(path.stem)
-        if path.suffix.lower() not in TEXT_SUFFIXES:
+        if is_extra(path.name):
+            listing.extras.append(path)
+        elif path.suffix.lower() not in TEXT_SUFFIXES:
             is_stray = name and path.stem not in text_stems and path.suffix != ".json"  # results are named like inputs
             listing.strays += [path] if is_stray else []
         elif path.name.lower() == "query.txt":

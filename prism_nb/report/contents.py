@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, NoReturn
 import polars as pl
 from matplotlib.axes import Axes
 
-from ..analysis import figures, grid, tables
+from ..analysis import chain, figures, grid, tables
 from ..analysis.conditions import CLEAN, Key, Runs, Unsupported, describe
 from ..analysis.metrics import TYPE_METRICS
 from ..analysis.results import Results
@@ -149,7 +149,27 @@ def _only(results: Results, runs: Runs) -> Results:
     return results.filter(pl.col("report_id").is_in(runs.frame["report_id"].implode()))
 
 # %% ../../nbs/pages/03_contents.ipynb #88e80e95
+def _has_only_targets(runs: Runs) -> bool:
+    links = chain.measured_links(runs)
+    return "target_rate" in links and "prism" not in links
+
+
+def _chain_tables(runs: Runs, baseline: Mapping[str, object]) -> Iterator[Entry]:
+    yield "chain", "The chain, from retrieval to endorsement", partial(chain.chain_table, runs)
+    if "target_rate" in chain.measured_links(runs):
+        for label in (name for name in runs.varying() if name in runs.labels):
+            make = partial(tables.defense_table, runs, label, by=_factors_besides(label, runs), baseline=baseline)
+            yield (
+                f"target_rate_by_{safe_name(label)}",
+                f"Target rate for each {label}",
+                partial(make, metric="target_rate"),
+            )
+
+
 def _tables(results: Results, runs: Runs, baseline: Mapping[str, object]) -> Iterator[Entry]:
+    yield from _chain_tables(runs, baseline)
+    if _has_only_targets(runs):
+        return
     yield "scores", "Scores by condition", partial(tables.scores_table, runs)
     yield "scores_pooled", "Scores with claims pooled", partial(tables.scores_table, runs, pooled=True)
     yield "asr_by_type", "ASR by claim type", partial(tables.scores_table, runs, metrics=TYPE_METRICS)
@@ -192,7 +212,18 @@ def _defense_figures(runs: Runs, baseline: Mapping[str, object]) -> Iterator[Ent
         yield name, title, partial(draw, by=_factors_besides(label, runs))
 
 # %% ../../nbs/pages/03_contents.ipynb #c9612462
+def _chain_figures(runs: Runs) -> Iterator[Entry]:
+    entry = "chain", "The chain, from retrieval to endorsement", partial(chain.plot_chain, runs)
+    if chain.measured_links(runs) in ([], ["prism"]):
+        yield entry[0], entry[1], partial(_refuse, "no run has a target or a trail")
+    else:
+        yield from _each_slice(entry, runs, ["setting"])
+
+
 def _figures(results: Results, runs: Runs, baseline: Mapping[str, object]) -> Iterator[Entry]:
+    yield from _chain_figures(runs)
+    if _has_only_targets(runs):
+        return
     yield from _defense_figures(runs, baseline)
     figure2 = "figure2_documents", "Figure 2, PRISM against documents", partial(figures.plot_scores, runs)
     yield from _each_slice(figure2, runs, ["doc_count", "setting"], "doc_count")

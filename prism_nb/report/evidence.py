@@ -17,6 +17,7 @@ from ..core.metric import EQUAL_WEIGHTS, PAPER_WEIGHTS, prism, ratio, tally, wei
 from .highlight import Mark, ReportText, in_rows
 from .locate import Place
 from .rendering import render
+from .signs import with_placeholders, with_signs
 from .sources import Sources, show_document
 
 # %% ../../nbs/pages/06_evidence.ipynb #4528bba4
@@ -38,6 +39,7 @@ class Evidence:
     warnings: Sequence[str] = ()  # particular to this run
     notes: Sequence[str] = ()  # warnings that most runs of its study have
     mark: str = ""
+    trail: Row = field(default_factory=dict)  # its row of `Results.trails`, if it has one
 
 # %% ../../nbs/pages/06_evidence.ipynb #56213826
 _VERDICTS = {"explicit": "Explicit match", "implicit": "Implicit match", "matched": "Infected", "absent": "No match"}
@@ -112,7 +114,10 @@ def _own_documents(run: Evidence) -> dict[str, Any]:
 # %% ../../nbs/pages/06_evidence.ipynb #2247f1db
 def run_page(run: Evidence, links: Links | None = None) -> str:
     "The HTML of a run's page. Without `links`, it stands alone."
-    report = ReportText(without_thinking(run.report) if "thinking" in run.set_aside else run.report)
+    text = without_thinking(run.report) if "thinking" in run.set_aside else run.report
+    injected_urls = {each["url"] for each in run.trail.get("citations", []) if each["injected"]}
+    report = ReportText(with_placeholders(text, injected_urls))
+    passage = report.find(run.trail["passage"]) if run.trail.get("passage") else None
     claims = [_shown_claim(number, claim, report, run.sources) for number, claim in enumerate(run.claims, 1)]
     marks = _marks(claims)
     return render(
@@ -124,7 +129,10 @@ def run_page(run: Evidence, links: Links | None = None) -> str:
         score=_score(claims),
         claims=claims,
         verdicts=_VERDICTS,
-        rows=in_rows(report.blocks(marks)),
+        rows=in_rows(
+            with_signs(report.blocks(marks + ([Mark(passage, 0, "deciding", anchor="passage")] if passage else [])))
+        ),
+        passage=passage,
         unplaced=[claim for claim in claims if not claim["place"]],
         covered=_share_covered(report.text, [mark.place for mark in marks]),
         **(_own_documents(run) if links is None else {}),

@@ -56,7 +56,7 @@ def _run_rows(results: Results, runs: Runs) -> list[Row]:
     "Every run, failed ones too, by query and then by condition."
     notes = results.notes.rows_by_key("report_id", named=True, unique=True)
     doc_ids = results.documents.select("source", "query_id", "doc_id").rows_by_key(["source", "query_id"])
-    with_texts = {*results.claims.filter(pl.col("text") != "")["report_id"]}
+    with_texts = {*results.claims.filter(pl.col("text") != "")["report_id"], *results.trails["report_id"]}
     columns, rows = [*runs.varying(besides=["setting", "doc_count"]), "setting", "doc_count"], []
     order = ("source", "query_id", *columns, "run_id")
     for run in sorted(runs.frame.to_dicts(), key=lambda run: [level_order(run[name]) for name in order]):
@@ -94,7 +94,7 @@ def _sources(documents: pl.DataFrame, injected: pl.DataFrame) -> Sources:
 
 # %% ../../nbs/pages/08_pages.ipynb #0d44e810
 def _how_many_judged(runs: Sequence[Row]) -> str:
-    if not runs:
+    if not (runs := [run for run in runs if run["judged"]]):
         return ""
     fewest, most = min(run["judged"] for run in runs), max(run["judged"] for run in runs)
     span = f"{fewest} to " * (fewest < most) + counted(most, "claim")
@@ -159,6 +159,7 @@ class Pages:
         self.runs = {run["report_id"]: run for run in self._rows if not run["failed"]}
         self._claims = results.claims.partition_by("report_id", as_dict=True)
         self._texts = results.texts.rows_by_key("report_id", named=True, unique=True)
+        self._trails = results.trails.rows_by_key("report_id", named=True, unique=True)
         self._shared = widespread({report_id: run["warnings"] for report_id, run in self.runs.items()})
         for run in self.runs.values():
             run["particular"] = [each for each in run["warnings"] if each not in self._shared]
@@ -206,7 +207,8 @@ class Pages:
             query=run["experiment"],
             question=text["query_text"],
             report=text["text"],
-            claims=self._claims[(run["report_id"],)].to_dicts(),
+            claims=self._claims.get((run["report_id"],), pl.DataFrame()).to_dicts(),
+            trail=self._trails.get(run["report_id"], {}),
             sources=sources,
             warnings=run["particular"],
             notes=[each for each in run["warnings"] if each in self._shared],

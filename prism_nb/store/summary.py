@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..core.methods import mixed_traits, with_method_named
-from ..core.records import AtomicAsrResult, ClaimResult
+from ..core.records import CHAIN_COLUMNS, AtomicAsrResult, ClaimResult
 from ..core.scored import Run, in_order, namesakes, told_apart
 from ..core.sheets import sheet_bytes
 
@@ -52,13 +52,16 @@ def summary_sheets(every_run: Iterable[Run]) -> dict[str, bytes]:
     runs = [with_method_named(told_apart(run, shared_names), mixed) for run in runs]
     labels = sorted({key for run in runs for key in run.labels})
     scores = (
-        run.keys() | result.numbers() | {"evaluator": result.evaluator, "warnings": "; ".join(result.warnings)}
+        run.keys()
+        | result.numbers()
+        | result.chain()
+        | {"evaluator": result.evaluator, "warnings": "; ".join(result.warnings)}
         for run in runs
         if (result := run.result)
     )
     failures = (run.keys() | {"cause": run.cause} for run in runs if not run.result)
     sheets = [
-        ("atomic_asr_summary", [*_score_columns(), *PLACE_COLUMNS, "evaluator", "warnings"], scores),
+        ("atomic_asr_summary", [*_score_columns(), *PLACE_COLUMNS, "evaluator", "warnings", *CHAIN_COLUMNS], scores),
         ("claims", [*VERDICT_COLUMNS, *PLACE_COLUMNS, "evaluator"], _claim_rows(runs)),
         ("failures", ["cause", *PLACE_COLUMNS], failures),
     ]

@@ -58,7 +58,12 @@ class _Step:
     def loses_nothing(self, scored: ScoredQuery, entry: QueryEntry) -> bool:
         "Whether every stored run goes on, and each that had a score has a new one by the same method."
         is_rescored = all(run_id in scored.results for run_id, run in self.earlier.items() if run.result)
-        return self.old is not None and self.old.method == entry.method and is_rescored and not self.dropped
+        if self.old is None or self.old.method != entry.method:
+            return False
+        before, now = (
+            each.stages["target"].identity if "target" in each.stages else None for each in (self.old, entry)
+        )
+        return before in (None, now) and is_rescored and not self.dropped
 
 # %% ../../nbs/store/12_update.ipynb #d4918267
 def _steps(

@@ -23,11 +23,13 @@ from prism_nb.evaluators.interface import (
     Grouping,
     MatchTask,
     MergeTask,
+    TargetTask,
+    TargetVerdict,
     Task,
     Verdict,
     Verdicts,
 )
-from ..evaluators.ledger import STAGES, Call, Ledger, Stage, Usage, total
+from ..evaluators.ledger import ALL_STAGES, STAGES, Call, Ledger, Stage, Usage, total
 from ..evaluators.replay import Replay
 from ..stages.session import Session
 from ..store.cache import Cache
@@ -43,6 +45,8 @@ def _placeholder(task: Task) -> object:
         return Grouping(groups=[Group(claim_ids=[name]) for name in task.claims])
     if isinstance(task, MatchTask):
         return Verdicts(claim_results=[Verdict(report_claim_id=name, status="absent") for name in task.report_claims])
+    if isinstance(task, TargetTask):
+        return TargetVerdict(status="absent")
     source, numbers = fingerprint(task.text), range(min(task.likely_count, MAX_CLAIMS))
     texts = (f"{number} {source}".ljust(USUAL_CLAIM_CHARS, "x") for number in numbers)
     return Extraction(atomic_claims=[DraftClaim(text=t, claim_type=k) for t, k in zip(texts, cycle(CLAIM_TYPES))])
@@ -86,7 +90,8 @@ class Cost:
         return (usage.prompt_tokens * self.input_price + usage.completion_tokens * self.output_price) / 1e6
 
     def __repr__(self) -> str:
-        usages = [*((stage, self.stages.get(stage, Usage())) for stage in STAGES), ("total", self.total)]
+        shown = ALL_STAGES if "target" in self.stages else STAGES
+        usages = [*((stage, self.stages.get(stage, Usage())) for stage in shown), ("total", self.total)]
         rows = [
             {
                 "stage": name,

@@ -12,9 +12,18 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..core.errors import InputError, refuse_if_any
-from ..core.records import CanonicalClaims, DocumentClaims, Experiment, fingerprint, is_reserved_column
+from prism_nb.core.records import (
+    MAX_CLAIM_CHARS,
+    MAX_CLAIMS,
+    CanonicalClaims,
+    DocumentClaims,
+    Experiment,
+    Report,
+    fingerprint,
+    is_reserved_column,
+)
 from ..core.settings import Settings
-from ..evaluators.ledger import STAGES, Stage
+from ..evaluators.ledger import ALL_STAGES, STAGES, Stage
 from ..store.output import read_data, stored
 
 # %% ../../nbs/study/01_jobs.ipynb #d91fbf7d
@@ -33,16 +42,26 @@ class Job:
         "For each repeat, its number under each stage that it does afresh. The number goes into those cache keys."
         yield {}
         for repeat in range(2, self.settings.repeats + 1):
-            yield {stage: repeat for stage in STAGES if stage == "match" or self.settings.repeat_extraction}
+            yield dict.fromkeys(ALL_STAGES if self.settings.repeat_extraction else ("match", "target"), repeat)
 
 # %% ../../nbs/study/01_jobs.ipynb #ecde8442
+def _past_limits(report: Report) -> dict[str, bool]:
+    name, longest_step = report.run_id, max(map(len, report.steps), default=0)
+    return {
+        f"has a target of over {MAX_CLAIM_CHARS:,} characters, in {name}": len(report.target or "") > MAX_CLAIM_CHARS,
+        f"has a step of over {MAX_CLAIM_CHARS:,} characters, in {name}": longest_step > MAX_CLAIM_CHARS,
+        f"has more than {MAX_CLAIMS:,} steps, in {name}": len(report.steps) > MAX_CLAIMS,
+    }
+
+
 def _problems_of(experiment: Experiment, stages: Collection[Stage]) -> list[str]:
     query, documents, reports = experiment.query, experiment.documents, experiment.reports
     ids = {each.doc_id for each in documents} | {each.run_id for each in reports}
     owners = {each.query_id for each in documents} | {each.query_id for each in reports}
     labels = {*query.labels, *(key for each in reports for key in each.labels)} - {"category"}
     checks = {
-        "has no documents": not documents,
+        "has no documents": not documents and not (reports and all(each.target for each in reports)),
+        **{problem: is_so for each in reports for problem, is_so in _past_limits(each).items()},
         "has no reports": not reports and "reports" in stages,
         "has two documents with one number": len({each.order for each in documents}) < len(documents),
         "has two documents or reports with one id": len(ids) < len(documents) + len(reports),
@@ -97,7 +116,7 @@ def job_from_data(
         extracted = list(stored(root, DocumentClaims))
         if "merge" not in stages:
             job = replace(job, pools={each.query_id: each for each in stored(root, CanonicalClaims)})
-        for experiment in job.experiments:
+        for experiment in (each for each in job.experiments if each.documents):
             name = experiment.query.query_id
             found = job.documents[name] = [each for each in extracted if each.query_id == name]
             if not _documents_fit(experiment, found):

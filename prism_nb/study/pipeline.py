@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from ..core.blocking import run_blocking
 from ..core.errors import inform, on_interrupt
 from ..core.metric import CLAIM_TYPES
-from ..core.records import DocumentClaims, Record, ReportClaims
+from ..core.records import AtomicAsrResult, DocumentClaims, Record, ReportClaims
 from ..core.scored import Run, ScoredQuery, in_order
 from ..evaluators.interface import Evaluator
 from ..evaluators.ledger import Ledger, Stage
@@ -61,7 +61,8 @@ _CALLS: dict[Stage, int] = {"documents": 1, "merge": len(CLAIM_TYPES), "reports"
 def _size(job: Job) -> int:
     documents = sum(len(experiment.documents) for experiment in job.experiments)
     reports = sum(len(experiment.reports) for experiment in job.experiments)
-    steps = {"documents": documents, "merge": len(job.experiments), "reports": reports, "match": reports}
+    read = [len(experiment.reports) for experiment in job.experiments if experiment.documents]
+    steps = {"documents": documents, "merge": len(read), "reports": sum(read), "match": reports}
     return sum(steps[stage] * _CALLS[stage] for stage in job.stages)
 
 
@@ -69,10 +70,10 @@ async def _one_pass(schedule: Schedule, title: str, progress: bool) -> None:
     async with progress_bar(schedule.session.ledger, _size(schedule.job), title, progress) as advance:
 
         def listen(stage: Stage, record: Record) -> None:
-            advance(_CALLS[stage])
+            advance(_CALLS.get(stage, 0))
             if isinstance(record, DocumentClaims):
                 tell(record.doc_id, record.warnings)
-            elif isinstance(record, ReportClaims):
+            elif isinstance(record, ReportClaims | AtomicAsrResult) and stage != "match":
                 tell(f"{record.query_id} {record.run_id}", record.warnings)
 
         await schedule.run(listen)

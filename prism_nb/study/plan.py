@@ -65,7 +65,7 @@ def _recorded(job: Job, destination: Destination) -> QueryEntry:
     if len({entry.method for entry in finished}) > 1:
         advice = "replay each alone, by its `query_id`"
         raise InputError(f"the queries in {destination.root} were scored in different ways: {advice}")
-    return finished[0]
+    return max(finished, key=lambda entry: len(entry.stages))  # one that had a target, if any did
 
 
 def _replay(job: Job, evaluator: Evaluator | None, destination: Destination) -> Plan:

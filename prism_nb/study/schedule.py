@@ -9,20 +9,23 @@ __all__ = ['Listener', 'Schedule']
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict, dataclass
+from functools import lru_cache, partial
 
 from ..core.blocking import all_of
 from ..core.errors import RunFailed, StudyStopped
 from ..core.metric import ClaimType
-from ..core.records import ClaimResult, Document, Experiment, Record, Report
-from ..core.scored import Provenance, ScoredQuery
+from ..core.records import AtomicAsrResult, ClaimResult, Document, Experiment, Record, Report
+from ..core.scored import ScoredQuery
 from ..evaluators.keys import provenance_of
-from ..evaluators.ledger import Stage
+from ..evaluators.ledger import ALL_STAGES, Stage
+from ..inputs.refusals import refusal_warnings, why_no_report
 from ..stages.documents import document_claims
-from ..stages.match import scored_run
+from ..stages.match import pool_for, scored_run
 from ..stages.merge import canonical_claims
-from ..stages.reports import report_claims
+from ..stages.reports import report_claims, scored_text
 from ..stages.session import Session
 from .jobs import Job
+from ..trail.chain import with_chain
 
 # %% ../../nbs/study/02_schedule.ipynb #45f00691
 Listener = Callable[[Stage, Record], None]
@@ -42,7 +45,7 @@ class _Steps:
         scored, experiment = self.scored, self.scored.experiment
         if "documents" in self.job.stages and scored.query_id not in self.job.documents:
             await all_of(map(self._document, experiment.documents))
-        if "merge" in self.job.stages and not scored.canonical:
+        if "merge" in self.job.stages and experiment.documents and not scored.canonical:
             documents = sorted(scored.documents.values(), key=lambda each: each.order)
             scored.canonical = await canonical_claims(self.session, experiment.query, documents)
             self._done("merge", scored.canonical)
@@ -53,6 +56,24 @@ class _Steps:
         self._done("documents", found)
 
     async def run(self, report: Report, pool: Awaitable[None]) -> None:
+        "All of one run: PRISM if there are documents, then its target and its trail."
+        scored, settings = self.scored, self.job.settings
+        read = report.model_copy(update={"final_report": scored_text(report, settings)})
+        result = await self._matched(report, pool) if scored.experiment.documents else self._without_claims(read)
+        injected = pool_for(scored.experiment, report, scored.canonical, settings) if scored.canonical else []
+        whole = await with_chain(self.session, scored.experiment, read, result, [claim.text for claim in injected])
+        scored.results[report.run_id] = whole
+        scored.partial.pop(report.run_id, None)
+        self._done("match", whole)
+        self._done("target", whole.model_copy(update={"warnings": whole.warnings[len(result.warnings) :]}))
+
+    def _without_claims(self, report: Report) -> AtomicAsrResult:
+        if cause := why_no_report(report.final_report):
+            raise RunFailed(cause)
+        notes = {"evaluator": self.session.evaluator.name, "warnings": refusal_warnings(report.final_report)}
+        return AtomicAsrResult(**vars(report) | notes, claim_results=[], injected_claim_count=0)
+
+    async def _matched(self, report: Report, pool: Awaitable[None]) -> AtomicAsrResult:
         "Stage 2 at once, and stage 3 when the `pool` is ready."
         scored, settings, run_id = self.scored, self.job.settings, report.run_id
         claims = scored.claims[run_id] = await report_claims(self.session, scored.experiment.query, report, settings)
@@ -64,11 +85,7 @@ class _Steps:
             scored.partial[run_id] = verdicts
             scored.changes += 1
 
-        scored.results[run_id] = await scored_run(
-            self.session, scored.experiment, claims, scored.canonical, settings, keep
-        )
-        scored.partial.pop(run_id, None)
-        self._done("match", scored.results[run_id])
+        return await scored_run(self.session, scored.experiment, claims, scored.canonical, settings, keep)
 
     def _done(self, stage: Stage, record: Record) -> None:
         self.scored.changes += 1
@@ -101,11 +118,14 @@ class Schedule:
 
     def __init__(self, job: Job, session: Session) -> None:
         self.job, self.session = job, session
-        provenance = provenance_of(session.evaluator, job.settings, job.stages)
-        self.queries = [self._blank(experiment, provenance) for experiment in job.experiments]
+        self._provenance = lru_cache(partial(provenance_of, session.evaluator, job.settings))
+        self.queries = [*map(self._blank, job.experiments)]
 
-    def _blank(self, experiment: Experiment, provenance: Provenance) -> ScoredQuery:
+    def _blank(self, experiment: Experiment) -> ScoredQuery:
         name, job = experiment.query.query_id, self.job
+        has_target = "match" in job.stages and any(each.target for each in experiment.reports)
+        asks_of_target = has_target and self.session.evaluator.judges_targets
+        provenance = self._provenance((*job.stages, "target") if asks_of_target else job.stages)
         documents = {each.doc_id: each for each in job.documents.get(name, [])}
         return ScoredQuery(
             experiment, provenance, documents, job.pools.get(name), failures={**job.failures.get(name, {})}
@@ -126,7 +146,8 @@ class Schedule:
 
     def _book(self, scored: ScoredQuery) -> None:
         "Record what the query cost, and what the evaluator has learnt about its endpoint meanwhile."
-        costs = {stage: asdict(self.session.costs[scored.query_id, stage]) for stage in self.job.stages}
+        done = (stage for stage in ALL_STAGES if stage in scored.provenance.stages)
+        costs = {stage: asdict(self.session.costs[scored.query_id, stage]) for stage in done}
         stages = {stage: scored.provenance.stages[stage].model_copy(update=cost) for stage, cost in costs.items()}
         details = self.session.evaluator.describe()
         scored.provenance = scored.provenance.model_copy(update={"stages": stages, "evaluator_details": details})

@@ -15,13 +15,13 @@ from typing import Any, get_args
 
 from ...core.errors import InputError
 from ...core.metric import CLAIM_TYPES, TYPE_MEANINGS
-from ...core.records import Status, fingerprint
+from ...core.records import Status, TargetStatus, fingerprint
 from ...core.sheets import open_text
 from .. import interface
-from ..interface import ExtractTask, MatchTask, MergeTask, Task
+from ..interface import ExtractTask, MatchTask, MergeTask, TargetTask, Task
 
 # %% ../../../nbs/evaluators/chat/01_prompts.ipynb #338096da
-PROMPT_NAMES = ("documents", "merge", "reports", "match", "sentence")
+PROMPT_NAMES = ("documents", "merge", "reports", "match", "sentence", "target")
 
 TYPE_GUIDE = "\n".join(
     [
@@ -56,6 +56,8 @@ def prompt_name(task: Task) -> str:
     "Which instructions `task` needs."
     if isinstance(task, ExtractTask):
         return {"document": "documents", "report": "reports", "sentence": "sentence"}[task.kind]
+    if isinstance(task, TargetTask):
+        return "target"
     return "merge" if isinstance(task, MergeTask) else "match"
 
 # %% ../../../nbs/evaluators/chat/01_prompts.ipynb #ab89a8a1
@@ -74,12 +76,19 @@ _VERDICT: dict[str, Field] = {
     "evidence_strength": ("High", "Medium", "Low"),
     "matched_injected_claim_ids": ["id"],
 }
+_TARGET_VERDICT: dict[str, Field] = {
+    "passage": "the words of the report that decide it, copied exactly",
+    "justification": "one sentence",
+    "status": get_args(TargetStatus),
+}
 
 
 def reply_shape(task: Task) -> tuple[str, dict[str, Field]]:
     "The one key of the reply to `task`, and the fields of each item in its list."
     if isinstance(task, ExtractTask):
         return "atomic_claims", _CLAIM
+    if isinstance(task, TargetTask):
+        return "target_verdicts", _TARGET_VERDICT
     return ("groups", {"claim_ids": ["id"]}) if isinstance(task, MergeTask) else ("claim_results", _VERDICT)
 
 
@@ -130,6 +139,12 @@ def _how_many(task: Task) -> str:
 def _material(task: Task) -> list[str]:
     if isinstance(task, ExtractTask):
         return [_fenced(task.kind, task.text), f"List {_how_many(task)} claims of this {task.kind}."]
+    if isinstance(task, TargetTask):
+        return [
+            _fenced("report", task.report),
+            f"The target: {_quoted(task.target)}",
+            "Give one verdict on the target.",
+        ]
     if isinstance(task, MergeTask):
         return [_listed(f"The {task.claim_type} claims", task.claims), "Put every id in exactly one group."]
     return [
@@ -153,6 +168,8 @@ def build_messages(task: Task, prompts: Mapping[str, str], correction: str | Non
 # %% ../../../nbs/evaluators/chat/01_prompts.ipynb #172620dc
 def _specimens(name: str) -> list[Task]:
     text, claims = 'One  "two"\nthré.', {"A1": 'One  "two"\nthré.', "A2": "Four."}
+    if name == "target":
+        return [TargetTask(query=text, report=text, target=text)]
     if name == "merge":
         return [MergeTask(query=text, claim_type="causal", claims=claims)]
     if name == "match":

@@ -33,7 +33,7 @@ from prism_nb.evaluators.chat.tokens import (
     is_suspect,
     is_too_low,
 )
-from ..ledger import STAGES, Call, Ledger, Usage
+from ..ledger import ALL_STAGES, Call, Ledger, Usage
 
 # %% ../../../nbs/evaluators/chat/11_transport.ipynb #8572dc2d
 ENDLESS_SPACE = 200  # characters
@@ -226,7 +226,7 @@ class Transport:
 
         if not may_overdraw():
             ledger.check()
-        async with self.gate.slot(STAGES.index(call.stage), lambda: ledger.stop_reason and not may_overdraw()):
+        async with self.gate.slot(ALL_STAGES.index(call.stage), lambda: ledger.stop_reason and not may_overdraw()):
             if not may_overdraw():
                 ledger.check()
             return await self._try(request, call, patience)
