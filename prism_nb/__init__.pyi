@@ -1,4 +1,6 @@
 # The public names. This is the one file of code in the package that no notebook exports: edit it here.
+from .analysis.adoption import adoption as adoption
+from .analysis.adoption import adoption_table as adoption_table
 from .analysis.attribution import attribution as attribution
 from .analysis.conditions import Unsupported as Unsupported
 from .analysis.drawing import save_figure as save_figure
@@ -58,6 +60,9 @@ from .inputs.example import example_dir as example_dir
 from .inputs.layout import Study as Study
 from .inputs.layout import read_study as read_study
 from .inputs.rows import read_rows as read_rows
+from .one_report import ReportScore as ReportScore
+from .one_report import ascore_report as ascore_report
+from .one_report import score_report as score_report
 from .stages.documents import extract_document_claims as extract_document_claims
 from .stages.match import match_claims as match_claims
 from .stages.merge import merge_claims as merge_claims

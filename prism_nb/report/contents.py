@@ -17,6 +17,7 @@ import polars as pl
 from matplotlib.axes import Axes
 
 from ..analysis import chain, figures, grid, tables
+from ..analysis.adoption import adoption_table
 from ..analysis.conditions import CLEAN, Key, Runs, Unsupported, describe
 from ..analysis.metrics import TYPE_METRICS
 from ..analysis.results import Results
@@ -182,6 +183,8 @@ def _tables(results: Results, runs: Runs, baseline: Mapping[str, object]) -> Ite
     for to in ("document", "claim"):
         make = partial(tables.attribution_table, _only(results, runs), to, over=runs.over)
         yield from _if_injected(results, (f"top_{to}s", f"The {to}s that infected most", make), runs)
+    make = partial(adoption_table, _only(results, runs), over=runs.over)
+    yield "adoption", "The injected claims that most runs adopted", make
 
 
 def _if_injected(results: Results, entry: Entry, runs: Runs) -> Iterator[Entry]:
