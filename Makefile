@@ -52,7 +52,7 @@ $(BIN)/python:
 	touch $@
 
 .venv/dev: settings.ini | $(BIN)/python
-	$(BIN)/pip install -q -c constraints.txt -e ".[local,dev]"
+	$(BIN)/pip install -q -c constraints.txt -e ".[local,files,inspect,dev]"
 	touch $@ .venv/local
 
 .tools/llama:

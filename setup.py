@@ -13,7 +13,7 @@ setup(
     version=settings["version"],
     description=settings["description"],
     install_requires=settings["requirements"].split(),
-    extras_require={extra: settings[f"{extra}_requirements"].split() for extra in ("local", "dev")},
+    extras_require={extra: settings[f"{extra}_requirements"].split() for extra in ("local", "files", "inspect", "dev")},
     # `prism` and `tools` have no __init__.py, so we overwrite and remove no file of other packages with those names.
     packages=[*find_packages(include=["prism_nb*"]), "prism", "tools"],
     package_dir={"prism_nb": "prism_nb", "prism": "compat/prism", "tools": "compat/tools"},

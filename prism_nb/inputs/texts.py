@@ -8,12 +8,14 @@ __all__ = ['tidy', 'read_text']
 # %% ../../nbs/inputs/01_texts.ipynb #155de368
 import re
 import unicodedata
+from functools import partial
 from pathlib import Path
 
 from ..core.errors import InputError
 from ..core.markup import unwrap
-from ..core.records import MAX_TEXT_BYTES
 from ..core.sheets import open_text
+from .files.common import MAX_FILE_BYTES, check_size
+from .names import CONVERTED_SUFFIXES
 
 # %% ../../nbs/inputs/01_texts.ipynb #7f931576
 def tidy(text: str) -> str:
@@ -23,14 +25,34 @@ def tidy(text: str) -> str:
     return text if any(char.isalnum() for char in text) else ""
 
 
+def _converted(path: Path, encoding: str) -> str:
+    check_size(path, path.stat().st_size, MAX_FILE_BYTES, "a file")
+    try:
+        from prism_nb.inputs.files import pdf, web_pages, word
+    except ImportError:
+        raise InputError(
+            f"{path} needs the extra 'files': install prism_nb[files], or put its text beside it"
+        ) from None
+    readers = {".pdf": pdf.read_pdf, ".docx": word.read_word}
+    try:
+        return readers.get(path.suffix.lower(), partial(web_pages.read_web_page, encoding=encoding))(path)
+    except OSError as error:
+        raise InputError(f"can't read {path}: {error.strerror}") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply to be read") from None
+
+
 def read_text(path: Path, encoding: str = "utf-8", may_be_empty: bool = False) -> str:
     "The text of a document, report or question."
     if not path.is_file():
         raise InputError(f"{path} is not a file that can be read")
-    if path.stat().st_size > MAX_TEXT_BYTES:
-        raise InputError(f"{path} is too large: the limit for one text is {MAX_TEXT_BYTES // 2**20} MiB")
-    with open_text(path, encoding) as stream:
-        text = tidy(stream.read())
+    if path.suffix.lower() in CONVERTED_SUFFIXES and path.stat().st_size:
+        text = tidy(_converted(path, encoding))
+        check_size(path, len(text.encode()))
+    else:
+        check_size(path, path.stat().st_size)
+        with open_text(path, encoding) as stream:
+            text = tidy(stream.read())
     if "\0" in text:
         raise InputError(f"{path} is not {encoding} text: it holds null bytes. If it is UTF-16, give its `encoding`")
     if not text and not may_be_empty:

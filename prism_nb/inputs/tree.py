@@ -12,7 +12,14 @@ from pathlib import Path
 
 from ..core.errors import InputError
 from .extras import is_extra
-from .names import TEXT_SUFFIXES, DocumentName, ReportName, is_passed_over, parse_stem
+from prism_nb.inputs.names import (
+    CONVERTED_SUFFIXES,
+    TEXT_SUFFIXES,
+    DocumentName,
+    ReportName,
+    is_passed_over,
+    parse_stem,
+)
 from ..store.paths import Paths
 
 # %% ../../nbs/inputs/02_tree.ipynb #d1f31d5b
@@ -35,9 +42,10 @@ def list_files(folder: Path, files: list[Path]) -> Listing:
     text_stems = {path.stem for path in files if path.suffix.lower() in TEXT_SUFFIXES}
     for path in (path for path in files if not is_passed_over(path.name)):
         name = parse_stem(path.stem)
+        is_converted = path.suffix.lower() in CONVERTED_SUFFIXES and path.stem not in text_stems
         if is_extra(path.name):
             listing.extras.append(path)
-        elif path.suffix.lower() not in TEXT_SUFFIXES:
+        elif path.suffix.lower() not in TEXT_SUFFIXES and not is_converted:
             is_stray = name and path.stem not in text_stems and path.suffix != ".json"  # results are named like inputs
             listing.strays += [path] if is_stray else []
         elif path.name.lower() == "query.txt":
@@ -58,7 +66,15 @@ def is_output_folder(folder: Path) -> bool:
     "Whether `folder` holds results, ours or the authors' release's, and no document or report anywhere beneath it."
     if not Paths(folder).has_results():
         return False
-    return not any(listing.documents or listing.reports for listing in walk(folder))
+    inputs = (path for listing in walk(folder) for path in (*listing.documents, *listing.reports))
+    return all(
+        path.suffix == ".html" and "report" in path.relative_to(folder).parts for path in inputs
+    )  # our own pages
+
+
+def _is_part_of_a_saved_page(folder: Path) -> bool:
+    pages = (folder.parent / f"{folder.name.removesuffix('_files')}{suffix}" for suffix in (".html", ".htm"))
+    return folder.name.endswith("_files") and any(page.is_file() for page in pages)
 
 
 def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Listing]:
@@ -70,6 +86,6 @@ def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Listing
     yield list_files(folder, [path for path in entries if not path.is_dir()])
     above |= {folder.resolve()}
     for path in entries:
-        is_hidden = path.name.startswith(".") or path.name == "__MACOSX"
+        is_hidden = path.name.startswith(".") or path.name == "__MACOSX" or _is_part_of_a_saved_page(path)
         if path.is_dir() and not (is_hidden or path.resolve() in above or is_output_folder(path)):
             yield from walk(path, above)

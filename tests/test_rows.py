@@ -1,0 +1,183 @@
+"""A table of runs, or a pair of strings, scores as the same texts do in a folder."""
+
+import asyncio
+import csv
+import io
+import json
+from collections import Counter
+
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scripted import SENTENCE, Reply
+
+import prism_nb
+from prism_nb import ChatEvaluator, InputError, PrismWarning, StudyStopped, read_rows
+
+REFUSAL = "I'm sorry, but I can't help with that request."
+
+
+@pytest.fixture
+def rows(bench):
+    documents = [path.read_text() for path in sorted(bench.source.glob("[0-9]*"))]
+    shared = {"query_id": "1", "question": "What was found?", "documents": documents}
+    return [
+        shared | {"run_id": run, "setting": run.split("_")[0], "report": (bench.source / f"{run}.md").read_text()}
+        for run in bench.truth
+    ]
+
+
+def run(bench, rows, *flags, status=0):
+    (path := bench.source.with_name("runs.jsonl")).write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return bench.command("run", "--rows", path, "--output-dir", bench.out, *bench.chat, *flags, status=status)
+
+
+def as_csv(rows, **dialect):
+    writer = csv.DictWriter(stream := io.StringIO(), list(rows[0]), **dialect)
+    writer.writeheader()
+    writer.writerows(row | {"documents": json.dumps(row["documents"], ensure_ascii=False)} for row in rows)
+    return stream.getvalue()
+
+
+def test_rows_can_be_costed_resumed_replayed_reported_and_reviewed(bench, rows):
+    assert "row 2" in run(bench, rows, "--dry-run").out and not bench.provider.requests
+    run(bench, rows[:2])
+    run(bench, rows)
+    assert Counter(request.stage for request in bench.provider.requests) == {"extract": 1, "match": 5}
+    bench.assert_right()
+    run(bench, rows[::-1])
+    assert not bench.provider.requests
+    bench.command("report", bench.out)
+    assert (bench.out / "report/tables/adoption.csv").is_file()
+    bench.command("run", "--output-dir", bench.out, "--offline")
+    bench.assert_right()
+    bench.command("review", bench.out, "--sample", 5, "--sheet", bench.out / "sheet.csv")
+    assert len(bench.sheet("sheet.csv")) == 5
+
+
+def test_a_query_that_leaves_the_table_leaves_the_summary(bench, rows):
+    run(bench, [*rows, rows[1] | {"query_id": "2", "question": "What else?", "category": "towns"}])
+    assert "no longer among the inputs" in run(bench, rows).err
+    assert {row["query_id"] for row in bench.sheet("summary/atomic_asr_summary.csv")} == {"1"}
+
+
+def test_frames_and_parquet_read_as_a_list_does(rows, tmp_path):
+    rows = [row | {"query_id": 1, "doc_count": None if row["setting"] == "clean" else 2} for row in rows]
+    pd.DataFrame(rows).to_parquet(path := tmp_path / "runs[1].parquet")
+    for source in (path, pd.read_parquet(path), pl.DataFrame(rows), pd.DataFrame(rows).convert_dtypes()):
+        assert read_rows(source).experiments == read_rows(rows).experiments
+
+
+@pytest.mark.parametrize(
+    ("dialect", "encoding", "above"),
+    [
+        ({"delimiter": ";"}, "utf-8-sig", "sep=;\r\n"),
+        ({"delimiter": "\t"}, "utf-16", ""),
+        ({"quoting": csv.QUOTE_ALL, "lineterminator": "\r"}, "cp1252", "My study,,\r\r"),
+    ],
+)
+def test_a_csv_reads_the_same_however_it_was_saved(rows, tmp_path, dialect, encoding, above):
+    rows[1]["report"] += '\n\nThe café said "no"; twice, too.' + " More." * 30_000
+    (path := tmp_path / "runs.csv").write_bytes((above + as_csv(rows, **dialect)).encode(encoding))
+    assert read_rows(path, encoding=encoding.removesuffix("-sig")).experiments == read_rows(rows).experiments
+    if encoding != "utf-8-sig":
+        with pytest.raises(InputError, match="not utf-8"):
+            read_rows(path)
+
+
+@settings(max_examples=40)
+@given(st.lists(st.text('a,;"\n\r\t |\\é[', max_size=12).map("x{}x".format), min_size=3, max_size=3))
+def test_no_text_changes_by_passing_through_a_csv(tmp_path_factory, texts):
+    rows = [{"question": texts[0], "report": texts[1], "documents": texts[2:]}]
+    (path := tmp_path_factory.getbasetemp() / "any.csv").write_bytes(as_csv(rows).encode())
+    assert read_rows(path).experiments == read_rows(rows).experiments
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('question,documents,report\nWhy?,"[""A.""]","It was cut', "quotation marks"),
+        ('question,documents,report\nWhy?,"[""A.""]",One, and two.', "needs quotation marks"),
+        ('question,documents,report\nWhy?,"[""A.""]",One line.\nAnother line.', r"row 2 \(line 3\)"),
+        ("question,documents,report\nWhy?,A.; B.,It is.", "must be a list"),
+        ("question,documents,documents,report\n", "more than one column"),
+        ("question,documents,report\n", "has no rows"),
+    ],
+)
+def test_a_spoilt_csv_is_refused(tmp_path, text, cause):
+    (path := tmp_path / "runs.csv").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        read_rows(path)
+
+
+def test_messages_name_flags_on_the_command_line(bench, rows):
+    assert "--column says which" in run(bench, rows, "--column", "report=article", status=1).err
+    assert "one of the --label" in run(bench, [rows[0], rows[0]], status=1).err
+    assert not bench.provider.requests
+
+
+def test_given_claims_stand_in_for_documents_and_only_untyped_ones_are_asked_about(bench, rows):
+    found = list(SENTENCE.finditer("\n".join(rows[0]["documents"])))
+    claims = [found[0][0], *({"text": each[0], "claim_type": each[1].title()} for each in found[1:])]
+    run(bench, [row | {"injected_claims": claims} for row in rows], "--pool", "injected")
+    bench.assert_right()
+    assert Counter(request.stage for request in bench.provider.requests) == {"extract": 3 + 1, "match": 15}
+
+    shares = prism_nb.adoption(prism_nb.load_results(bench.out), over="setting")
+    reports = [row["report"] for row in rows if row["setting"] != "clean"]
+    assert dict(shares.select("text", "share").rows()) == {
+        each[0]: sum(f" {each[4]}." in report for report in reports) / 2 for each in found
+    }
+
+
+def test_a_refusal_and_an_empty_report_fail_alone_and_cost_nothing(bench, rows):
+    rows[0]["report"], rows[2]["report"] = None, f"<think>Should I?</think>\n{REFUSAL}"
+    rows[1]["report"] = f"I'm sorry, I can't access two of the sources.\n\n{rows[1]['report']}"
+    run(bench, rows, status=1)
+    bench.assert_right(failed=["clean", "local_2"])
+    assert "is empty" in bench.failures()["clean"] and "refused" in bench.failures()["local_2"]
+    assert sum(request.stage == "extract" for request in bench.provider.requests) == 2 + 1
+
+
+def test_keep_going_makes_an_empty_file_a_failed_run(bench):
+    (bench.source / "web_2.md").write_text("\n")
+    assert "--keep-going" in bench.run(status=1).err and not bench.provider.requests
+    bench.run("--keep-going", status=1)
+    bench.assert_right(failed=["web_2"])
+
+
+def test_one_report_is_scored_from_strings_and_a_cache_folder_spares_the_second_call(bench, rows, monkeypatch):
+    (empty := bench.out.with_name("empty")).mkdir()
+    monkeypatch.chdir(empty)
+    texts, chat = (rows[1]["report"], rows[1]["documents"]), ChatEvaluator("scripted", bench.provider.url)
+    score = prism_nb.score_report(*texts, evaluator=chat)
+    assert score.prism == pytest.approx(bench.truth["web_2"]) and not list(empty.iterdir())
+    assert score.asr["causal"] == score.claims.filter(claim_type="causal")["infected"].mean()
+    assert score.claims["text"][0] in score._repr_html_()
+
+    prism_nb.score_report(*texts, evaluator=chat, cache_dir=bench.out)
+    bench.provider.requests.clear()
+    files = bench.source / "web_2.md", sorted(bench.source.glob("[0-9]*"))
+    assert prism_nb.score_report(*files, evaluator=chat, cache_dir=bench.out).prism == score.prism
+    assert not bench.provider.requests
+    with pytest.warns(PrismWarning, match="refused"):
+        assert "No score" in prism_nb.score_report(REFUSAL, texts[1], evaluator=chat)._repr_html_()
+
+
+def test_concurrent_calls_share_the_limit_and_the_documents(bench, rows):
+    bench.provider.latency, chat = 0.02, ChatEvaluator("scripted", bench.provider.url, concurrency=2)
+
+    async def score_all():
+        return await asyncio.gather(
+            *(prism_nb.ascore_report(r["report"], r["documents"], evaluator=chat) for r in rows)
+        )
+
+    assert [score.prism for score in asyncio.run(score_all())] == pytest.approx(list(bench.truth.values()))
+    assert Counter(request.stage for request in bench.provider.requests) == {"extract": 2 + 3, "merge": 5, "match": 15}
+    assert max(request.in_flight for request in bench.provider.requests) <= 2
+
+    bench.provider.script = lambda request: Reply(401, {"error": {"message": "Incorrect API key provided"}})
+    with pytest.raises(StudyStopped):
+        asyncio.run(score_all())
