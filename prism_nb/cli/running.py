@@ -153,15 +153,15 @@ def run(options: Namespace) -> None:
     query_ids = [options.query_id] if options.query_id else []
     return _carry_out(choices.plan_data(Paths(source).data, source, query_ids=query_ids), options)
 
-# %% ../../nbs/cli/03_running.ipynb #70f3e5a8
+# %% ../../nbs/cli/03_running.ipynb #619a3a0c
 def demo(options: Namespace) -> None:
     "Score the synthetic example, and write its report."
-    from prism_nb.cli.analysing import report
+    from prism_nb.trust.report import write_report
 
     print("The example is synthetic: its topic, documents and reports are invented.")
     _carry_out(_choices(options).plan(example_dir()), options)
     if not options.dry_run:
-        report(options)
+        print(printable(f"Wrote {write_report(options.output_dir)!r}"))
 
 # %% ../../nbs/cli/03_running.ipynb #09d76a90
 _STAGES: dict[str, tuple[Stage, ...]] = {
