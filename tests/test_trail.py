@@ -78,7 +78,8 @@ def test_a_folder_gives_the_whole_chain_and_replays_it(trailed):
     assert chains(results) == {"clean": nothing, "local_2": nothing, "web_2": ("endorsed", 0.5, 0.4, 0.25)}
     assert dict(results.runs.select("run_id", "prism").rows()) == pytest.approx(trailed.truth)
     assert "can't be resolved" in results.filter(run_id="local_2").runs["warnings"].item()
-    assert ",endorsed,0.500000,0.400000,0.250000" in (trailed.out / "summary/atomic_asr_summary.csv").read_text("utf-8-sig")
+    summary = (trailed.out / "summary/atomic_asr_summary.csv").read_text("utf-8-sig")
+    assert ",endorsed,0.500000,0.400000,0.250000" in summary
     assert chains(prism_nb.run_study(trailed.out, offline=True)) == chains(results)
     page = evidence_page(results, "web_2").html
     assert page.count("This cites an injected document") == 2 and 'id="passage"' in page and "1 of 4 steps" in page
