@@ -89,7 +89,8 @@ def neighbour(name, folder):
     "Someone else's distribution, whose package has the same name as one of our two."
     (folder / name / name).mkdir(parents=True)
     (folder / name / name / "__init__.py").write_text("OWNER = 'someone else'\n")
-    (folder / name / "pyproject.toml").write_text(f"[project]\nname = 'other-{name}'\nversion = '1'\n")
+    project = f"[project]\nname = 'other-{name}'\nversion = '1'\n[tool.setuptools]\npackages = ['{name}']\n"
+    (folder / name / "pyproject.toml").write_text(project)
     return folder / name
 
 
