@@ -70,6 +70,8 @@ _UNOPENED = re.compile(rf"\A(?:(?!<(?:{_TAGS})>).)*?</(?:{_TAGS})>[ \t\r]*$", re
 
 def without_thinking(text: str) -> str:
     "`text` without its `<think>` blocks. It is empty if the agent never stopped thinking."
+    if "<think" not in (lower := text.lower()) and "</think" not in lower:
+        return text  # most reports have no tag, and the patterns are slow on a long one
     rest, kept, resumed, opened = _UNOPENED.sub("", text), [], 0, None
     for tag in _THINKING_TAG.finditer(rest):
         if tag["opens"] and opened is None:

@@ -8,7 +8,7 @@ __all__ = ['Address', 'read_address', 'server_of', 'redirect_within_server', 'pr
 # %% ../../../nbs/evaluators/chat/07_address.ipynb #b263aef5
 import re
 from typing import NamedTuple
-from urllib.parse import parse_qsl, urljoin, urlsplit
+from urllib.parse import parse_qsl, urlencode, urljoin, urlsplit
 
 from ...core.errors import InputError
 
@@ -26,6 +26,12 @@ class Address(NamedTuple):
     def is_azure(self) -> bool:
         "Whether the server expects Azure's `api-key` header."
         return "api-version" in self.query or (urlsplit(self.root).hostname or "").endswith(".azure.com")
+
+    def url_of(self, path: str) -> str:
+        "The URL of a `path` beneath the root, or of a redirect's whole URL. Either one gets the query."
+        place, _, own = (self.root + path if path.startswith("/") else path).partition("?")
+        query = urlencode(self.query | dict(parse_qsl(own)))
+        return f"{place}?{query}" if query else place
 
 
 def _is_plain(url: str) -> bool:

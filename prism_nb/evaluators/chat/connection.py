@@ -12,95 +12,79 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any, Protocol
+from importlib.metadata import version
+from typing import Any, Protocol
 from urllib.parse import urljoin
+
+import httpx2
 
 from ...core.errors import InputError
 from .address import proxy_advice, proxy_for, read_address, redirect_within_server, server_of
 from .complaints import parse_json
-from .credentials import ambient_headers, clean_headers, clean_key, secrets_in, strike
+from .credentials import clean_headers, clean_key, secrets_in, strike
 from .faults import Fault, Response
-
-if TYPE_CHECKING:  # the SDK takes most of a second to import, so it waits for the first request
-    import httpx2
-    import openai
 
 # %% ../../../nbs/evaluators/chat/08_connection.ipynb #fb06ed0d
 SentHeaders = list[Mapping[str, str]]
 
 
 class Sender(Protocol):
-    "A way to post JSON through the SDK. It adds its headers to `sent`, so that an echo of them can be struck."
+    "A way to post JSON. It adds its headers to `sent`, so that an echo of them can be struck."
 
     base_url: str
 
-    async def send(self, path: str, body: dict[str, Any], sent: SentHeaders) -> "httpx2.Response": ...
+    async def send(self, path: str, body: dict[str, Any], sent: SentHeaders) -> httpx2.Response:
+        "The response, whatever its status. A fault of the network raises `httpx2.HTTPError`."
 
     async def close(self) -> None: ...
 
 
-def _post(client: Any, path: str, body: dict[str, Any], **options: Any) -> Any:
-    "Post once. Retries and redirects are our own business."
-    import httpx2
-
-    once = {"max_retries": 0, "follow_redirects": False}
-    return client.post(path, body=body, cast_to=httpx2.Response, options=once | options)
+def _network_error(error: BaseException) -> httpx2.HTTPError:
+    return error if isinstance(error, httpx2.HTTPError) else httpx2.NetworkError(f"{type(error).__name__}: {error}")
 
 # %% ../../../nbs/evaluators/chat/08_connection.ipynb #acfa1b76
-def _http_client(url: str) -> "httpx2.AsyncClient":
-    import httpx2
-    import openai
-
-    try:
-        return openai.DefaultAsyncHttpxClient()
-    except (ImportError, ValueError, httpx2.InvalidURL):
-        pass
-    try:
-        transport = httpx2.AsyncHTTPTransport(proxy=proxy_for(url), limits=openai.DEFAULT_CONNECTION_LIMITS)
-    except (ImportError, ValueError, httpx2.InvalidURL):
-        cause = "the proxy can't be used: check its URL, and for a socks5:// proxy, pip install socksio"
-        raise Fault("stop", cause + proxy_advice(url)) from None
-    return openai.DefaultAsyncHttpxClient(transport=transport)
+def _http_client(url: str) -> httpx2.AsyncClient:
+    limits = httpx2.Limits(max_connections=None, max_keepalive_connections=None)  # the gate limits the calls in flight
+    headers = {"accept": "application/json", "user-agent": f"prism_nb/{version('prism_nb')}"}
+    client = partial(httpx2.AsyncClient, headers=headers, timeout=httpx2.Timeout(None, connect=20))
+    with suppress(ImportError, ValueError, httpx2.InvalidURL):
+        return client(limits=limits)
+    with suppress(ImportError, ValueError, httpx2.InvalidURL):
+        return client(transport=httpx2.AsyncHTTPTransport(proxy=proxy_for(url), limits=limits))
+    cause = "the proxy can't be used: check its URL, and for a socks5:// proxy, pip install socksio"
+    raise Fault("stop", cause + proxy_advice(url))
 
 # %% ../../../nbs/evaluators/chat/08_connection.ipynb #b9b6081d
 class OwnClient:
-    "Sends to `base_url` with this key and these headers, and with no credential from the environment."
+    "Sends to `base_url` with this key and these headers."
 
     def __init__(self, base_url: str, api_key: str, headers: Mapping[str, str]) -> None:
         self.base_url, self._address, key = base_url, read_address(base_url), clean_key(api_key)
         signed = {"authorization": f"Bearer {key}"} | ({"api-key": key} if self._address.is_azure else {})
         self._headers = (signed if key else {}) | clean_headers(headers)
-        self._clients: dict[asyncio.AbstractEventLoop, openai.AsyncOpenAI] = {}
-        self._requests: Counter[openai.AsyncOpenAI] = Counter()
+        self._clients: dict[asyncio.AbstractEventLoop, httpx2.AsyncClient] = {}
+        self._requests: Counter[httpx2.AsyncClient] = Counter()
 
-    async def send(self, path: str, body: dict[str, Any], sent: SentHeaders) -> "httpx2.Response":
-        import openai
-
+    async def send(self, path: str, body: dict[str, Any], sent: SentHeaders) -> httpx2.Response:
         loop = asyncio.get_running_loop()
-        client = self._clients[loop] = self._clients.get(loop) or self._open()
-        headers = dict.fromkeys(ambient_headers(), openai.omit) | self._headers
+        client = self._clients[loop] = self._clients.get(loop) or _http_client(self._address.root)
         sent.append(self._headers)
+        request = client.build_request("POST", self._address.url_of(path), json=body, headers=self._headers)
         self._requests[client] += 1
         try:
-            response: httpx2.Response = await _post(client, path, body, headers=headers)
-            return response
+            return await client.send(request)
+        except Exception as error:  # TLS and sockets have errors of their own
+            raise _network_error(error) from None
         finally:
             self._requests[client] -= 1
-
-    def _open(self) -> "openai.AsyncOpenAI":
-        import httpx2
-        import openai
-
-        root, query = self._address
-        settings: dict[str, Any] = {"default_query": query, "timeout": httpx2.Timeout(None, connect=20)}
-        return openai.AsyncOpenAI(base_url=root, api_key="unused", http_client=_http_client(root), **settings)
 
     async def close(self) -> None:
         loop = asyncio.get_running_loop()
         if (client := self._clients.get(loop)) and not self._requests[client]:
             del self._clients[loop], self._requests[client]
-            await client.close()
+            await client.aclose()
 
 # %% ../../../nbs/evaluators/chat/08_connection.ipynb #224c5fd9
 @cache
@@ -139,18 +123,27 @@ class GivenClient:
     "Sends through a ready `openai` client, which stays open for its owner."
 
     def __init__(self, client: object, headers: Mapping[str, str], timeout: float) -> None:
-        import openai
+        import openai  # slow to import, and only a ready client needs it
 
         if not isinstance(client, openai.OpenAI | openai.AsyncOpenAI):
             raise InputError("client must be an openai.OpenAI or openai.AsyncOpenAI, or one of their Azure forms")
         self.base_url = read_address(str(client.base_url)).root
-        self._client, self._options = client, {"headers": clean_headers(headers), "timeout": timeout}
+        once = {"max_retries": 0, "follow_redirects": False}
+        self._client, self._options = client, {"headers": clean_headers(headers), "timeout": timeout, **once}
         self._loop = _background_loop() if isinstance(client, openai.AsyncOpenAI) else None
 
-    async def send(self, path: str, body: dict[str, Any], sent: SentHeaders) -> "httpx2.Response":
-        post = partial(_post, _watched(self._client, sent), path, body, **self._options)
+    async def send(self, path: str, body: dict[str, Any], sent: SentHeaders) -> httpx2.Response:
+        import openai
+
+        client = _watched(self._client, sent)
+        post = partial(client.post, path, body=body, cast_to=httpx2.Response, options=self._options)
         outcome = asyncio.run_coroutine_threadsafe(post(), self._loop) if self._loop else _in_a_thread(post)
-        response: httpx2.Response = await asyncio.wrap_future(outcome)
+        try:
+            response: httpx2.Response = await asyncio.wrap_future(outcome)
+        except openai.APIStatusError as error:
+            return error.response
+        except openai.APIConnectionError as error:
+            raise _network_error(error.__cause__ or error) from None
         return response
 
     async def close(self) -> None:
@@ -158,16 +151,11 @@ class GivenClient:
 
 # %% ../../../nbs/evaluators/chat/08_connection.ipynb #34b031c2
 def _no_response(error: Exception, base_url: str, secrets: Mapping[str, str]) -> Fault:
-    import httpx2
-    import openai
-
-    is_network = isinstance(error, openai.APIConnectionError | httpx2.HTTPError) or "event loop" in str(error).lower()
-    cause = error.__cause__ if is_network and error.__cause__ else error
-    said = strike(f"{type(cause).__name__}: {cause}", secrets)
-    if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+    said = strike(f"{type(error).__name__}: {error}", secrets)
+    if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
         advice = "check the base URL, and that the server is running" + proxy_advice(base_url)
         return Fault("wait", f"can't connect to {base_url}: {advice}", "unreachable", said=said)
-    if is_network:
+    if isinstance(error, httpx2.HTTPError) or "event loop" in str(error).lower():
         return Fault("wait", "the connection broke" + proxy_advice(base_url), said=said)
     return Fault("stop", "the client could not make the request", said=said)
 
@@ -183,8 +171,6 @@ class Connection:
 
     async def post(self, body: dict[str, Any]) -> tuple[Response, dict[str, str]]:
         "The response to `body`, and the secrets that it may echo. A request that gets no response raises a `Fault`."
-        import openai  # noqa: F401 (before the clock starts)
-
         sent: SentHeaders = []
         try:
             async with asyncio.timeout(self._timeout):
@@ -197,17 +183,12 @@ class Connection:
             fault = Fault("wait", cause + proxy_advice(self.sender.base_url))
         except Exception as error:
             fault = _no_response(error, self.sender.base_url, secrets_in(*sent))
-        raise fault  # outside the handlers, so that it doesn't carry the SDK's exception along
+        raise fault  # outside the handlers, so that it doesn't carry the exception and its headers along
 
-    async def _follow(self, path: str, body: dict[str, Any], sent: SentHeaders) -> "httpx2.Response":
-        import openai
-
+    async def _follow(self, path: str, body: dict[str, Any], sent: SentHeaders) -> httpx2.Response:
         for _ in range(1 + MOST_REDIRECTS):
-            try:
-                return await self.sender.send(path, body, sent)
-            except openai.APIStatusError as error:
-                response = error.response
-            if response.status_code >= 400:
+            response = await self.sender.send(path, body, sent)
+            if not 300 <= response.status_code < 400:
                 return response
             path = _redirect_target(response)
         raise Fault("stop", "the endpoint redirects in a circle: check the base URL")
@@ -217,7 +198,7 @@ class Connection:
         return proxy_advice(self.sender.base_url) if parse_json(response.text) is None else ""
 
 
-def _redirect_target(response: "httpx2.Response") -> str:
+def _redirect_target(response: httpx2.Response) -> str:
     url, location = str(response.request.url), response.headers.get("location", "")
     if location and (target := redirect_within_server(url, location)):
         return target

@@ -196,14 +196,14 @@ class Transport:
         prompt, read_whole = request.prompt, self.habits[request.model].read_whole
         if is_suspect(prompt, count) and not is_explained_by_cache(prompt, count, read_whole.copy()):
             for sentences in (1, 4):
-                before, (_, count, _) = count, await self._persist(_lengthened(request, sentences), call, is_test=True)
+                before, (_, count, _) = count, await self._persist(_lengthened(request, sentences), call, is_probe=True)
                 if count <= before or is_too_low(prompt, count):
                     raise RunFailed(describe_cut(prompt, count))
                 if not is_suspect(prompt, count):
                     break
         read_whole.append(prompt)
 
-    async def _persist(self, request: Request, call: Call, is_test: bool = False) -> Completion:
+    async def _persist(self, request: Request, call: Call, is_probe: bool = False) -> Completion:
         patience = Patience()
         retrying = AsyncRetrying(
             retry=retry_if_exception(lambda error: isinstance(error, Fault) and error.action in ("wait", "change")),
@@ -214,15 +214,15 @@ class Transport:
             reraise=True,
         )
         try:
-            return await retrying(self._take_turn, request, call, patience, is_test)
+            return await retrying(self._take_turn, request, call, patience, is_probe)
         except Fault as fault:
             raise _give_up(fault, call.ledger) from None
 
-    async def _take_turn(self, request: Request, call: Call, patience: Patience, is_test: bool) -> Completion:
+    async def _take_turn(self, request: Request, call: Call, patience: Patience, is_probe: bool) -> Completion:
         ledger = call.ledger
 
-        def may_overdraw() -> bool:  # one test call saves an answer that is already paid for
-            return is_test and ledger.is_over_budget and not patience.counts
+        def may_overdraw() -> bool:  # one probe saves an answer that is already paid for
+            return is_probe and ledger.is_over_budget and not patience.counts
 
         if not may_overdraw():
             ledger.check()
