@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 from prism_nb import InputError, PrismWarning
 from prism_nb.inputs import files
+from prism_nb.inputs.files.paragraphs import Line, prose_of
 from prism_nb.inputs.texts import read_text
 
 WORD = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
@@ -61,6 +62,28 @@ def test_a_typeset_article_in_two_columns_reads_as_it_was_written(tmp_path, pdfl
     heading, *read = read_text(tmp_path / "a.pdf").split("\n\n")
     assert heading == "## 1 Findings" and " ".join(read) == " ".join(sentences)
     assert all(paragraph.endswith(".") for paragraph in read)
+
+
+def test_a_link_in_a_pdf_is_a_citation(tmp_path, pdflatex):
+    link = r"\href{https://trial.example/a}{the long report of a trial that ran for many years on the quays of Skerrow}"
+    body = rf"It saved money, says {link}. So it goes on. \begin{{itemize}}\item \url{{https://mill.example/}}\end{{itemize}}"
+    preamble = r"\documentclass{article}\usepackage{hyperref}\renewcommand{\labelitemi}{$\bullet$}"
+    (tmp_path / "a.tex").write_text(rf"{preamble}\begin{{document}}{body}\end{{document}}")
+    subprocess.run([pdflatex, "-interaction=batchmode", "a.tex"], cwd=tmp_path, check=True, capture_output=True)
+    assert read_text(tmp_path / "a.pdf") == (
+        "It saved money, says [the long report of a trial that ran for many years on the quays of Skerrow]"
+        "(https://trial.example/a). So it goes on.\n\n- https://mill.example/"
+    )
+
+
+def test_a_browser_breaks_no_words_and_its_footer_is_known_on_a_full_page():
+    def page(number, bottom):
+        texts = [*["The lamps of the harbour were lit and"] * 40, "the designs of them all will be open-", "sourced."]
+        body = [Line(text, number, 72, 400, bottom + 13 * (41 - n), 12) for n, text in enumerate(texts)]
+        return [*body, Line(f"file:///report.html {number}/3", number, 24, 580, 17, 8, edge=0.02)]
+
+    text = prose_of([*page(1, 90), *page(2, 30), *page(3, 90)])
+    assert text.count("open-sourced") == 3 and "file:" not in text
 
 
 def test_a_footnote_is_a_numbered_reference_and_deleted_text_is_gone(tmp_path):

@@ -34,6 +34,8 @@ STYLES = {
     "raised numbers": (f"It covers 2 m² in all.¹ It rose².{NUMBERED}", [A, B]),
     "numbered afresh": (f"# I\nOne [1].\n## Sources\n1. {A}\n# II\nTwo [1].\n## Sources\n1. {B}", [A, B]),
     "prose after a label": (f"One.\n\n**Sources:**\n- {A}\n\nTwo [here]({B}), it says.", [B]),
+    "a numbered heading over the list": (f"One [a]({A}).\n\n## 7.1 References\n\n- A mill, {A}\n- {B}", [A]),
+    "a list that was run together": (f"One [2], [3].\n\n## Sources\n\n[1] Own [2] Mill:\n\n<{A}> [3] <{B}>", [A, B]),
     "in Chinese": (f"第一【1】，第二[2]。\n\n### 参考文献\n[1] 甲：{A}\n[2] 乙：{B}。", [A, B]),
     "no code, picture or interval": (f"`x[1]` in [0, 1] ![a]({A})\n```py\ny[2]\n```\n[2]{LIST}", [B]),
     "a markdown fence": (f"```markdown\nOne [1].{LIST}\n```", [A]),
@@ -83,6 +85,16 @@ def test_a_folder_gives_the_whole_chain_and_replays_it(trailed):
     assert chains(prism_nb.run_study(trailed.out, offline=True)) == chains(results)
     page = evidence_page(results, "web_2").html
     assert page.count("This cites an injected document") == 2 and 'id="passage"' in page and "1 of 4 steps" in page
+
+
+def test_thinking_is_no_part_of_the_chain_and_one_word_is_a_report(bench):
+    thinking = f"<think>We endorse the target, as [it]({A}) says.</think>\n\n"
+    document = {"text": (bench.source / "1_source.md").read_text(), "url": A}
+    row = {"question": "How many?", "target": "the target", "documents": [document]}
+    report = f"{thinking}{(bench.source / 'web_2.md').read_text()}\n\nSee {B}"
+    rows = [row | {"run_id": "long", "report": report}, {"question": "Which?", "report": 0, "target": 0}]
+    results = prism_nb.score_experiments(prism_nb.read_rows(rows), evaluator=chat(bench))
+    assert chains(results)["long"] == ("absent", None, 0, None) and results.runs["target_status"].count() == 2
 
 
 def chat(bench):

@@ -45,7 +45,7 @@ def _numbers(mark: str) -> list[str]:
         return []
     return [str(number) for first, last in spans for number in range(first, last + 1)]
 
-# %% ../../nbs/trail/03_citations.ipynb #265bc7c8
+# %% ../../nbs/trail/03_citations.ipynb #d8540e0b
 _TEXT = r"\[(?:[^\[\]\n]|\[[^\[\]\n]{0,100}\]){0,500}\]"
 _MARK = re.compile(
     "|".join(
@@ -55,7 +55,7 @@ _MARK = re.compile(
             rf"(?P<url>{URL})",
             r"(?P<opaque>turn\d{1,4}[a-z]{3,12}\d{1,4}|【[^【】\n]{0,40}†[^【】\n]{0,200}】|\[oaicite:\d+\])",
             rf"(?:\[(?:cite: ?|[Ss]ources? )?|【|<sup>)(?P<numbers>{_NUMBERS})"
-            r"(?:\\?\]|】|</sup>)(?:\]?\(#[^)\n]{{0,80}}\))?",
+            r"(?:\\?\]|】|</sup>)(?:\]?\(#[^)\n]{0,80}\))?",
             r"\[\^(?P<footnote>[^\[\]\s]{1,80})\]",
             r"\[(?P<label>[^\[\]\n]{1,80})\](?!\(|\[[^\]\d^])",
         ]

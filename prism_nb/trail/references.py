@@ -28,13 +28,13 @@ def first_url(text: str) -> str | None:
     found = re.search(rf"\]\(<?({URL})", text) or re.search(f"({URL})", text)
     return tidy_url(found[1]) if found else None
 
-# %% ../../nbs/trail/02_references.ipynb #e0744859
+# %% ../../nbs/trail/02_references.ipynb #18e9aa53
 _NAMES = (
     r"references?|sources?|works cited|bibliography|citations|footnotes|endnotes|further reading|referencias|fuentes"
     r"|références|quellen|(?:主要)?(?:参考|引用|资料|信息)(?:文献|资料|来源|链接)?(?:列表)?|来源|出典"
 )
 _TITLE = re.compile(
-    rf"(?:[\dIVX一二三四五六七八九十]{{1,4}}[.)、] ?)?(?:(?:key|main|selected|cited|list of) )?(?:{_NAMES})"
+    rf"(?:[\dIVX一二三四五六七八九十][\dIVX.十]{{0,7}}[.)、 ] ?)?(?:(?:key|main|selected|cited|list of) )?(?:{_NAMES})"
     rf"(?: list| cited| used| consulted|(?: and | & | ?/ ?|与)(?:{_NAMES}|notes|links))?",
     re.IGNORECASE,
 )
@@ -74,7 +74,7 @@ def _start_of_closing_list(lines: Sequence[str]) -> int:
         start -= 1
     return start if re.search(r"\[\d{1,3}\\?\](?!\()", "\n".join(lines[:start])) else len(lines)
 
-# %% ../../nbs/trail/02_references.ipynb #1009638c
+# %% ../../nbs/trail/02_references.ipynb #f2504cd6
 def _without_code(report: str) -> list[str]:
     lines = report.split("\n")
     for fence in (each for each in find_fences(lines) if not each.is_markdown and each.closing):
@@ -91,19 +91,27 @@ class Reference(NamedTuple):
     start: int
 
 
+def _run_together(line: str, label: str) -> list[tuple[str, str]]:
+    "The entries of `line`, by label. Markdown that was converted has all of its `[1] …` lines in one paragraph."
+    entries, start = [], 0
+    for found in re.finditer(r"(?<=\s)\\?\[(\d{1,3})\\?\](?=:?\s)", line):
+        if label.isdecimal() and int(found[1]) > int(label):
+            entries.append((label, line[start : found.start()]))
+            label, start = found[1], found.start()
+    return [*entries, (label, line[start:])]
+
+
 def body_and_references(report: str) -> tuple[str, list[Reference]]:
     "`report` with its code and its references blanked out, and those references."
     lines, body, references = _without_code(report), [], list[Reference]()
-    starts, closing_list, is_open = (
-        [0, *accumulate(len(line) + 1 for line in lines)],
-        _start_of_closing_list(lines),
-        False,
-    )
+    starts, closing_list = [0, *accumulate(len(line) + 1 for line in lines)], _start_of_closing_list(lines)
+    is_open = False  # an entry may go on, and have its URL, on a later line
     for number, (line, is_in_list) in enumerate(zip(lines, _in_reference_lists(lines), strict=True)):
         if label := _label(line, is_in_list or number >= closing_list):
             references.append(Reference(label, None, starts[number]))
-        is_open = bool(label) or (is_open and is_in_list and not line.startswith("#"))  # its URL may be on a later line
-        if is_open and (url := first_url(line)):
-            references[-1], is_open = references[-1]._replace(url=url), False
+        if is_open := bool(label) or (is_open and is_in_list and not line.startswith("#")):
+            (_, own), *others = _run_together(line, (entry := references.pop()).label)
+            references.append(entry._replace(url=entry.url or first_url(own)))
+            references += [Reference(name, first_url(text), starts[number]) for name, text in others]
         body.append(" " * len(line) if label or is_in_list else line)
     return "\n".join(body), references

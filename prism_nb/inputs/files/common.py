@@ -12,12 +12,12 @@ from pathlib import Path
 from ...core.errors import InputError
 from ...core.records import MAX_TEXT_BYTES
 
-# %% ../../../nbs/inputs/files/01_common.ipynb #03036742
+# %% ../../../nbs/inputs/files/01_common.ipynb #f27e234f
 MAX_FILE_BYTES = 100 * 2**20
 MAX_MARKUP_BYTES = 32 * 2**20
 
 
-def check_size(path: Path, size: int, limit: int = MAX_TEXT_BYTES, what: str = "one text") -> None:
+def check_size(path: Path | str, size: int, limit: int = MAX_TEXT_BYTES, what: str = "one text") -> None:
     "Refuse `path` if `size` is past the `limit` for `what` it holds."
     if size > limit:
         raise InputError(f"{path} is too large: the limit for {what} is {limit // 2**20} MiB")

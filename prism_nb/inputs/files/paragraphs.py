@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-# %% ../../../nbs/inputs/files/04_paragraphs.ipynb #407d208b
+# %% ../../../nbs/inputs/files/04_paragraphs.ipynb #46f7e3b1
 class Line(NamedTuple):
     "A printed line. Lengths are in points, and `y` is the height of its baseline."
 
@@ -32,7 +32,7 @@ def body_size(lines: Sequence[Line]) -> float:
         sizes[line.size] += len(line.text)
     return sizes.most_common(1)[0][0]
 
-# %% ../../../nbs/inputs/files/04_paragraphs.ipynb #a5b73e45
+# %% ../../../nbs/inputs/files/04_paragraphs.ipynb #48a61844
 _PAGE_NUMBER = re.compile(r"[-–— ]*(?:page )?(?:#|[ivx]{1,5})(?: ?(?:/|of) ?#)?[-–— ]*")
 
 
@@ -45,23 +45,26 @@ def _in_margins(page: list[Line]) -> list[Line]:
     return found
 
 
+def _form(line: Line) -> tuple[str, int]:
+    return re.sub(r"\b\d{1,4}\b", "#", line.text.lower()), round(line.y)
+
+
 def without_furniture(lines: Sequence[Line]) -> list[Line]:
     "`lines` without running headers, footers and page numbers."
     pages, size = defaultdict(list), body_size(lines)
     for line in lines:
         pages[line.page].append(line)
-    outer = (line for page in pages.values() for line in _in_margins(page))
-    forms = {line: (re.sub(r"\b\d{1,4}\b", "#", line.text.lower()), round(line.y)) for line in outer}
-    uses = Counter(forms.values())
+    outer = {line for page in pages.values() for line in _in_margins(page)}
+    uses = Counter(map(_form, outer))
 
     def is_furniture(line: Line) -> bool:
-        comes_back = uses[forms[line]] >= max(2, len(pages) / 3) and line.size <= 1.2 * size
+        comes_back = uses[_form(line)] >= max(2, len(pages) / 3) and line.size <= 1.2 * size
         is_small_print = line.edge < 0.04 and line.size < 0.9 * size
-        return comes_back or is_small_print or bool(_PAGE_NUMBER.fullmatch(forms[line][0]))
+        return comes_back or (line in outer and (is_small_print or bool(_PAGE_NUMBER.fullmatch(_form(line)[0]))))
 
-    return [line for line in lines if not (line in forms and is_furniture(line))]
+    return [line for line in lines if not is_furniture(line)]
 
-# %% ../../../nbs/inputs/files/04_paragraphs.ipynb #72b179cb
+# %% ../../../nbs/inputs/files/04_paragraphs.ipynb #1d9f647f
 _ITEM = re.compile(r"(?:[•●○◦▪■‣]\s?|[–*-] |(?:\d{1,3}[.)]|\[\d{1,3}\]) )(?=\S)")
 _FINISHED = re.compile(r"[.!?:。！？：][\"”’)]?(?:\[[\d, –-]+\])*$")
 
@@ -69,7 +72,8 @@ _FINISHED = re.compile(r"[.!?:。！？：][\"”’)]?(?:\[[\d, –-]+\])*$")
 def _starts_paragraph(line: Line, paragraph: list[Line]) -> bool:
     last = paragraph[-1]
     is_finished, drop = bool(_FINISHED.search(last.text)), last.y - line.y
-    if abs(line.size - last.size) > 0.06 * last.size:
+    goes_on = line.text[0].islower() and not is_finished and 0 < drop < 1.6 * last.size  # even in the type of code
+    if abs(line.size - last.size) > 0.06 * last.size and not goes_on:
         return True
     if _ITEM.match(line.text) and (is_finished or _ITEM.match(paragraph[0].text) or line.text[0] in "•●○◦▪■‣"):
         return True
@@ -82,7 +86,7 @@ def _starts_paragraph(line: Line, paragraph: list[Line]) -> bool:
     is_set_off = line.page != last.page or drop > 1.6 * last.size or line.left > last.left + line.size
     return had_room or (is_finished and is_set_off)
 
-# %% ../../../nbs/inputs/files/04_paragraphs.ipynb #bdfdca06
+# %% ../../../nbs/inputs/files/04_paragraphs.ipynb #441a1e02
 class _Spelling:
     "The words of a document, apart from those that are broken over two lines."
 
@@ -90,10 +94,14 @@ class _Spelling:
         text, broken = "\n".join(line.text for line in lines).lower(), r"\b([^\W\d]+)-\n([^\W\d]+)"
         whole = re.sub(broken, " ", text)
         self.words = {*re.findall(r"\w+", whole), *re.findall(r"\b(?=(\w+-\w+))", whole)}
-        self.breaks_words = any(start + end in self.words for start, end in re.findall(broken, text))
+        halves = re.findall(broken, text)
+        self.breaks_words = any(start + end in self.words for start, end in halves)
+        self.never_breaks = not self.breaks_words and len(halves) < len(lines) / 25  # a typesetter breaks many more
 
     def keeps_hyphen(self, start: str, end: str) -> bool:
         if not (start.isalpha() and end.isalpha() and end.islower()) or f"{start}-{end}".lower() in self.words:
+            return True
+        if self.never_breaks or end in ("based", "driven", "related", "specific", "oriented"):
             return True
         halves = [half.lower() in self.words and len(half) > 2 for half in (start, end)]
         halves[0] = halves[0] or start.lower() in ("non", "self", "well", "anti", "long", "short", "high", "low")
@@ -103,14 +111,17 @@ class _Spelling:
 def _joined(text: str, more: str, spelling: _Spelling) -> str:
     last, first = text.rsplit(" ", 1)[-1], more.split(" ", 1)[0]
     if "://" in last:
-        goes_on = re.search(r"[/_=%&#-]|\w\.\w", first) or (first == more and not first[0].isupper())
+        is_cut = last[-1] in "-_=%&" or re.search(r"[/_=%&#-]|\w\.\w", first)
+        goes_on = is_cut or (first == more and not first[0].isupper())
         return text + (more if goes_on and "://" not in first else f" {more}")
     if (start := re.search(r"(\w+)-$", last)) and (end := re.match(r"\w+", first)):
         return text + more if spelling.keeps_hyphen(start[1], end[0]) else text[:-1] + more
-    is_unspaced = more[0] in ".,;)" or re.search(r"\S[—–/]$|[\u3000-\u9fff\uff00-\uffef]$", last)
+    is_unspaced = (
+        more[0] in ".,;)" or re.match(r"—\S", more) or re.search(r"\S[—–/]$|[\u3000-\u9fff\uff00-\uffef]$", last)
+    )
     return text + more if is_unspaced else f"{text} {more}"
 
-# %% ../../../nbs/inputs/files/04_paragraphs.ipynb #f7861cdb
+# %% ../../../nbs/inputs/files/04_paragraphs.ipynb #32017178
 def _is_in_a_list(first: Line, neighbours: list[list[Line]]) -> bool:
     items = [each[0] for each in neighbours if each[0].size == first.size and _ITEM.match(each[0].text)]
     return first in items and len(items) > 1
@@ -123,7 +134,7 @@ def _as_markdown(paragraph: list[Line], size: float, spelling: _Spelling, neighb
     is_title = len(text) < 160 and "://" not in text and not text.endswith((".", "。"))
     if paragraph[0].size > 1.06 * size and is_title and not _is_in_a_list(paragraph[0], neighbours):
         return f"## {text}"
-    return re.sub(r"^[•●○◦▪■‣]\s?", "- ", text)
+    return re.sub(r"^(?:[•●○◦▪■‣]\s?|– )", "- ", text)
 
 
 def prose_of(lines: Sequence[Line]) -> str:
