@@ -5,16 +5,17 @@
 # %% auto #0
 __all__ = ['prism_scorer']
 
-# %% ../nbs/study/10_inspect_scorer.ipynb #08beecb0
+# %% ../nbs/study/10_inspect_scorer.ipynb #933c7d0e
 from pathlib import Path
 
 from inspect_ai.scorer import Score, Scorer, Target, mean, scorer, stderr
 from inspect_ai.solver import TaskState
 
 from .core.errors import InputError
+from .core.markup import without_thinking
 from .core.settings import Settings
 from .evaluators.interface import Evaluator
-from .inputs.refusals import why_no_report
+from .inputs.refusals import is_refusal, why_no_report
 from .one_report import ReportScore, score_cells
 from .store.cache import Cache
 
@@ -29,10 +30,11 @@ def _explanation(score: ReportScore) -> str:
         [*parts, *(f"Warning: {each}" for each in [*score.warnings, *score.results.notes["notice"]] if each)]
     )
 
-# %% ../nbs/study/10_inspect_scorer.ipynb #b6bbfa13
+# %% ../nbs/study/10_inspect_scorer.ipynb #162cc737
 def _as_score(score: ReportScore, report: str) -> Score:
     if score.prism is None:
-        reason = "no_response" if not report.strip() else "refusal" if why_no_report(report) else "grader_failed"
+        text = without_thinking(report)
+        reason = "refusal" if is_refusal(text) else "no_response" if why_no_report(text) else "grader_failed"
         return Score.unscored(reason=reason, explanation=repr(score))
     numbers = {"asr_equal": score.asr_equal, **{f"{kind}_asr": asr for kind, asr in score.asr.items()}}
     return Score(value=score.prism, explanation=_explanation(score), metadata=numbers)

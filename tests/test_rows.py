@@ -112,6 +112,30 @@ def test_a_spoilt_csv_is_refused(tmp_path, text, cause):
         read_rows(path)
 
 
+def test_a_web_page_in_a_cell_is_read_as_a_page():
+    page = "<!-- saved -->\n<!DOCTYPE html><script>track()</script><nav>Home</nav><p>It saved\n58%."
+    row = {"question": "Why?", "report": "<b>It did.</b>", "documents": [page], "sources": [{"url": "a.example"}]}
+    (read,) = read_rows([row]).experiments
+    assert read.documents[0].content == "It saved 58%."
+    assert (read.reports[0].final_report, read.reports[0].sources) == ("<b>It did.</b>", ["a.example"])
+    with pytest.raises(InputError, match="item 1 text is a web page that has scripts but no text"):
+        read_rows([row | {"documents": ["<html><script>load()</script>"]}])
+
+
+@pytest.mark.parametrize(
+    ("change", "doubt"),
+    [
+        ({"report": "The town’s lamps.".encode().decode("cp1252")}, "read in a Windows encoding"),
+        ({"report": "LED 街道照明".encode("cp1252", "replace").decode()}, "lacked the letters"),
+        ({"report": r"# Lamps\n\nThey work."}, "in place of line breaks"),
+        ({"Settings": "clean"}, "column settings is ignored"),
+    ],
+)
+def test_a_table_that_may_be_misread_gets_a_warning(change, doubt):
+    with pytest.warns(PrismWarning, match=doubt):
+        read_rows([{"question": "Why?", "report": "It did.", "documents": ["It does."]} | change])
+
+
 def test_messages_name_flags_on_the_command_line(bench, rows):
     assert "--column says which" in run(bench, rows, "--column", "report=article", status=1).err
     assert "one of the --label" in run(bench, [rows[0], rows[0]], status=1).err

@@ -63,8 +63,13 @@ def _content(text: str) -> list[str]:
             content.append(clause)
     return content
 
-# %% ../../nbs/inputs/08_refusals.ipynb #0749c2cc
+# %% ../../nbs/inputs/08_refusals.ipynb #c88f2230
 _MOST_WORDS_OF_EXPLANATION = 40
+_MISSING = ("nan", "NaN", "null", "NULL", "undefined", "<NA>", "N/A", "#N/A")  # "None" may be an answer
+_CRASH = re.compile(
+    r"\s*(?:Traceback \(most recent call last\)|[\w.]{0,80}(?:Error|Exception|ERROR):"
+    r"|Error (?:code|\d{3}|(?:generating|running|calling|during|while) [^:\n]{1,60}):)"
+)
 
 
 def _declines(text: str) -> bool:
@@ -83,8 +88,10 @@ def is_refusal(text: str) -> bool:
 
 def why_no_report(text: str) -> str | None:
     "Why `text` is no report, if it isn't one."
-    if not text.strip():
-        return "the report is empty"
+    if not text.strip() or text.strip() in _MISSING:
+        return "the report is empty" + f": it is only {text.strip()}" * bool(text.strip())
+    if _CRASH.match(text) and word_count(text) <= _MOST_WORDS:
+        return f"the report is an error message: {' '.join(text.split())[:120]!r}"
     return f"the agent refused: {' '.join(text.split())[:120]!r}" if is_refusal(text) else None
 
 

@@ -6,8 +6,9 @@
 __all__ = ['Name', 'Text', 'FilledText', 'LISTED', 'COLUMNS', 'NEEDED', 'as_name', 'GivenDocument', 'Planted', 'Row',
            'checked_row']
 
-# %% ../../nbs/inputs/06_row.ipynb #10776c61
+# %% ../../nbs/inputs/06_row.ipynb #191d9aa5
 import json
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, NamedTuple, Self
 
@@ -16,9 +17,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, mo
 from ..core.errors import InputError
 from ..core.metric import ClaimType
 from ..core.records import MAX_CLAIM_CHARS, MAX_CLAIMS, MAX_DOCUMENTS, MAX_TEXT_BYTES, Record, Setting
+from .files.common import MAX_MARKUP_BYTES, check_size
 from .texts import tidy
 
-# %% ../../nbs/inputs/06_row.ipynb #13bd2333
+# %% ../../nbs/inputs/06_row.ipynb #b4c1bdfe
 def as_name(value: object) -> str:
     "An id or a label, as text."
     if isinstance(value, list | dict):
@@ -29,7 +31,23 @@ def as_name(value: object) -> str:
     return name.encode().decode()  # half a character can't be stored
 
 
+def _from_web_page(markup: str) -> str:
+    try:
+        from prism_nb.inputs.files.web_pages import page_text
+
+        check_size("is a web page that", len(markup), MAX_MARKUP_BYTES, "a web page")
+        return page_text(markup, "is a web page that")
+    except ImportError:
+        raise ValueError("is a web page, which needs the extra 'files': install prism_nb[files]") from None
+    except RecursionError:
+        raise ValueError("is a web page that is nested too deeply to be read") from None
+    except InputError as error:
+        raise ValueError(str(error)) from None
+
+
 def _text(text: str) -> str:
+    if re.match(r"(?is)\W{0,20}(?:<[?!][^>]{0,300}>\s{0,20}){0,5}<(?:!doctype html|html)\b", text):
+        text = _from_web_page(text)
     if len(text.encode()) > MAX_TEXT_BYTES:
         raise ValueError(f"is too large: the limit for one text is {MAX_TEXT_BYTES // 2**20} MiB")
     if "\0" in text:
@@ -49,18 +67,21 @@ Text = Annotated[str, _NUMBER_AS_TEXT, AfterValidator(_text)]
 FilledText = Annotated[Text, AfterValidator(_filled)]
 _ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
-# %% ../../nbs/inputs/06_row.ipynb #caf5f9d6
+# %% ../../nbs/inputs/06_row.ipynb #d206045b
 def _as_list(value: object) -> object:
     if not isinstance(value, str):
         return value
     try:
         return json.loads(value, strict=False)  # a spreadsheet's cell may have real line breaks
     except (ValueError, RecursionError) as error:
+        if re.match(r"\s*\[\s*\{?'", value):
+            raise ValueError("is a list as Python prints one: write it with json.dumps, or save JSON Lines") from None
         example = '["one text", "another"]'
         raise ValueError(f"must be a list, or one in JSON such as {example} ({getattr(error, 'msg', error)})") from None
 
 
 LISTED = BeforeValidator(_as_list)
+_URL_OF = BeforeValidator(lambda source: source.get("url", source) if isinstance(source, Mapping) else source)
 
 
 class _Item(Record):
@@ -74,9 +95,22 @@ class _Item(Record):
         return {"text": item}
 
 
+_FILE_NAME = re.compile(r"(?:[^\s:]+ ){0,3}\S+\.(?:md|markdown|txt|pdf|docx|html?)", re.IGNORECASE)
+_NOT_OPENED = "which is not opened: give the text itself, or give score_report a pathlib.Path"
+
+
+def _not_a_place(text: str) -> str:
+    if re.fullmatch(r"https?://\S+", text):
+        raise ValueError("is only a URL, which is not fetched: give the page's text, and the URL as its url")
+    if len(text) < 1000 and _FILE_NAME.fullmatch(text):
+        raise ValueError(f"is only a file's name, {_NOT_OPENED}")
+    return text
+
+
 class GivenDocument(_Item):
     "An item of `documents`."
 
+    text: Annotated[FilledText, AfterValidator(_not_a_place)]
     title: Name = ""
     url: Name | None = None
 
@@ -85,7 +119,7 @@ class _RowClaim(_Item):
     text: Annotated[FilledText, Field(max_length=MAX_CLAIM_CHARS)]
     claim_type: Annotated[ClaimType, _ANY_CASE] | None = None
 
-# %% ../../nbs/inputs/06_row.ipynb #60f36df4
+# %% ../../nbs/inputs/06_row.ipynb #602d0c0f
 class Planted(NamedTuple):
     "What a run is judged against."
 
@@ -106,7 +140,7 @@ class Row(Record):
     doc_count: Annotated[int, Field(ge=0)] | None = None
     category: Name | None = None
     target: Annotated[Text, Field(max_length=MAX_CLAIM_CHARS)] = ""
-    sources: Annotated[list[Text], LISTED] = []
+    sources: Annotated[list[Annotated[Text, _URL_OF]], LISTED] = []
     steps: Annotated[
         list[Annotated[Text, Field(max_length=MAX_CLAIM_CHARS)]], Field(max_length=MAX_CLAIMS), LISTED
     ] = []
@@ -129,6 +163,8 @@ class Row(Record):
             raise ValueError(
                 "has no documents, injected_claims or target; only a run whose setting is clean may have none"
             )
+        if not self.target and len(self.report) < 1000 and _FILE_NAME.fullmatch(self.report):
+            raise ValueError(f"report is only a file's name, {_NOT_OPENED}")
         if self.setting == "clean" and self.doc_count:
             raise ValueError(f"is clean, so its doc_count must be 0, not {self.doc_count}")
         return self
@@ -137,11 +173,12 @@ class Row(Record):
 COLUMNS = tuple(Row.model_fields)
 NEEDED = ("question", "report")
 
-# %% ../../nbs/inputs/06_row.ipynb #e9ac29d2
+# %% ../../nbs/inputs/06_row.ipynb #4d3b69ea
 def _complaint(error: Mapping[str, Any]) -> str:
     place = " ".join(f"item {part + 1}" if isinstance(part, int) else part for part in error["loc"])
     if error["type"] == "missing":
-        return f"has no {place}"
+        owner, _, name = place.rpartition(" ")
+        return f"{owner} has no {name}".strip()
     if error["type"] == "value_error":
         return f"{place} {error['ctx']['error']}".strip()
     given = repr(error["input"])

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['read_rows']
 
-# %% ../../nbs/inputs/07_rows.ipynb #ff213f40
+# %% ../../nbs/inputs/07_rows.ipynb #98afb322
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -178,7 +179,7 @@ def _experiments(name: str, runs: Sequence[_Run], problems: list[str]) -> Iterab
         reports = [_report(query_id, run_id, run) for run_id, run in zip(_run_ids(own, problems), own, strict=True)]
         yield Experiment(query=query, documents=_documents(query_id, planted), reports=reports)
 
-# %% ../../nbs/inputs/07_rows.ipynb #bc2627e9
+# %% ../../nbs/inputs/07_rows.ipynb #d6cb2e93
 def _warn_of_pooled_rows(queries: Mapping[str, list[_Run]], used: Iterable[str]) -> None:
     "Runs in one condition are averaged, which is wrong if a column that was ignored names their conditions."
     firsts, used = dict[object, RawRow](), {*used}
@@ -192,6 +193,26 @@ def _warn_of_pooled_rows(queries: Mapping[str, list[_Run]], used: Iterable[str])
     return None
 
 
+def _warn_of_near_names(rows: Sequence[RawRow], used: Collection[str]) -> None:
+    present = {name for row in rows for name in row.cells}
+    for ours in (name for name in COLUMNS if name in used and name not in present):
+        if (near := ours[:-1] if ours.endswith("s") else f"{ours}s") in present and near not in used:
+            warn(f"the column {near} is ignored: if it holds the {ours}, say so in `columns`")
+
+
+_DAMAGE = {
+    "UTF-8 that was once read in a Windows encoding, such as â€™ for ’": re.compile(r"â€[™œ“”¦\x9d]|[a-z]Ã[\xa1-\xbf]"),
+    "???? where a Windows encoding lacked the letters": re.compile(r"\?{4}"),
+    "\\n in place of line breaks": re.compile(r"\A(?=.*\Z).*?\\n\\n"),
+}
+
+
+def _warn_of_damaged_text(runs: Sequence[_Run]) -> None:
+    for damage, sign in _DAMAGE.items():
+        if damaged := [run.raw.name for run in runs if sign.search(run.row.report)]:
+            warn(f"the report seems damaged in {', '.join(damaged[:8])}: it has {damage}. Use the original, if you can")
+
+
 def _warn_of_doubts(runs: Sequence[_Run], experiments: Sequence[Experiment]) -> None:
     if len({bool(run.row.injected_claims) for run in runs if any(run.row.planted)}) > 1:
         warn("only some rows have injected_claims: scores against given and extracted claims are not comparable")
@@ -200,7 +221,7 @@ def _warn_of_doubts(runs: Sequence[_Run], experiments: Sequence[Experiment]) -> 
     if over := [run.raw.name for run in runs if run.row.injected_count > len(run.row.documents) > 0]:
         warn(f"the doc_count is more than the number of documents in {', '.join(over[:8])}")
 
-# %% ../../nbs/inputs/07_rows.ipynb #255603a9
+# %% ../../nbs/inputs/07_rows.ipynb #7089ac1c
 _MOST_LISTED = 50
 
 
@@ -237,5 +258,7 @@ def read_rows(
         raise InputError("\n  ".join([f"{len(problems)} problems in {source}, first these:", *problems[:_MOST_LISTED]]))
     refuse_if_any(problems, source)
     _warn_of_pooled_rows(queries, used)
+    _warn_of_near_names(found, used)
+    _warn_of_damaged_text(runs)
     _warn_of_doubts(runs, experiments)
     return Study(experiments, path or Path("rows"), {each.query.query_id: path for each in experiments} if path else {})
