@@ -23,7 +23,7 @@ export: .venv/dev
 
 notebooks: .venv/dev
 	$(BIN)/pip install -q jupyterlab
-	$(BIN)/jupyter lab nbs/index.ipynb
+	$(BIN)/jupyter lab --ServerApp.root_dir=. nbs/index.ipynb
 
 figures: .venv/dev
 	for notebook in 08_tables 09_figures analysis/19_reported; do $(BIN)/nbdev-test nbs/$$notebook.ipynb --n-workers 0 || exit; done

@@ -36,6 +36,7 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#000000", "#5
 MARKERS = "os^DvPXd"
 _SAME_EVERYWHERE = {"local": 0, "web": 1, "clean": 7}
 _WIDTH, _HEIGHT, _LINE = 3.3, 2.1, 0.125  # inches: a column of a two-column paper, a bare plot, a line of text
+_SCREEN_DPI = 200  # so that print meant for a paper can be read in a notebook
 _OURS = "prism_nb"
 _WIDE_FONTS = (
     "Noto Sans CJK SC",
@@ -63,7 +64,7 @@ def new_axes(figure: Figure | None = None) -> Axes:
     if figure is None:
         import matplotlib.pyplot as plt
 
-        figure = plt.figure()
+        figure = plt.figure(dpi=_SCREEN_DPI)
     figure.set(size_inches=(_WIDTH, _HEIGHT), layout_engine="constrained", gid=_OURS)
     return figure.add_subplot()
 

@@ -114,8 +114,8 @@ def plot_scores(
     "Figures 2 and 4: PRISM against `x`, with a series for each value of `by`."
     columns = [x] if by in (None, x) else [x, str(by)]
     runs = _varied(results, columns, over, where)
-    if len(runs.filter(~CLEAN).levels(x)) < 2 and x != "setting":
-        raise Unsupported(f"the poisoned runs have only one {x} under the same other conditions")
+    if len(runs.levels(x)) < 2 and x != "setting":
+        raise Unsupported(f"the runs have only one {x} under the same other conditions")
     points = summarize(runs, columns, metric=metric, pooled=pooled)
     series = {"": points}
     if len(columns) > 1:

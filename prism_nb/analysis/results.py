@@ -15,7 +15,9 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from .csv_runs import csv_runs
+from .overview import overview
 from ..core.errors import InputError, warn
+from ..core.frame import Frame
 from ..core.methods import mixed_traits, with_method_named
 from ..core.metric import CLAIM_TYPES, EQUAL_WEIGHTS, Tally, prism, ratio, tally
 from ..core.records import CHAIN_COLUMNS, AtomicAsrResult, DocumentClaims, ReportClaims, label_column
@@ -118,14 +120,7 @@ class Results:
         return f"{self.runs.height} scored runs, {self.failures.height} failed; evaluator: {evaluators}"
 
     def _repr_html_(self) -> str:
-        from markupsafe import escape
-
-        told_apart = [name for name in ("source", "category", *self.labels) if self.runs[name].n_unique() > 1]
-        scores = ["prism", "asr_equal", *(f"{kind}_asr" for kind in CLAIM_TYPES)]
-        scores += [name for name in CHAIN_COLUMNS if name in self.runs and self.runs[name].count()]
-        table = self.runs.select(*told_apart, "query_id", "run_id", *scores).to_pandas()
-        shown = table.to_html(index=False, border=0, max_rows=30, float_format="{:.3f}".format, na_rep="–")
-        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{escape(repr(self))}</p>{shown}</div>'
+        return overview(repr(self), self.runs, self.failures, self.labels)
 
 # %% ../../nbs/analysis/01_results.ipynb #c31715de
 def _scores(counts: Tally) -> Row:
@@ -256,5 +251,5 @@ def _gathered(sources: Mapping[str, Contents | Path], csv_labels: Sequence[str] 
     frames = {}
     for name, own in _SCHEMAS.items():
         schema = own if name in ("injected", "texts", "documents", "notes", "trails") else {**keys, **own}
-        frames[name] = pl.DataFrame({column: [row.get(column) for row in rows[name]] for column in schema}, schema)
+        frames[name] = Frame({column: [row.get(column) for row in rows[name]] for column in schema}, schema)
     return Results(**frames, labels=tuple(sorted(labels)))

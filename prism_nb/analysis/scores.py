@@ -27,6 +27,7 @@ from prism_nb.analysis.slices import (
     has_value,
     sliced,
 )
+from ..core.frame import Frame
 
 # %% ../../nbs/analysis/08_scores.ipynb #e07c251b
 def group_columns(runs: Runs, by: Sequence[str]) -> list[str]:
@@ -41,7 +42,7 @@ def group_columns(runs: Runs, by: Sequence[str]) -> list[str]:
 
 def frame_of(rows: list[Key], runs: Runs, columns: Sequence[str], /, **values: Any) -> pl.DataFrame:
     "`rows` as a frame whose types don't depend on which cells happen to be empty."
-    return pl.DataFrame(rows, schema={**{name: runs.frame[name].dtype for name in columns}, **values})
+    return Frame(rows, schema={**{name: runs.frame[name].dtype for name in columns}, **values})
 
 # %% ../../nbs/analysis/08_scores.ipynb #531d493c
 def is_uneven(runs: Runs) -> bool:

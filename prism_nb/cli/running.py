@@ -91,7 +91,7 @@ def _chains(results: Sequence[AtomicAsrResult]) -> str:
             rows.append({"query": result.query_id, "run": result.run_id, **chain})
     return f"\n\nThe target, and the trail in percent\n{text_table(rows, decimals=1)}" if rows else ""
 
-# %% ../../nbs/cli/03_running.ipynb #90cd7040
+# %% ../../nbs/cli/03_running.ipynb #75d4b760
 def _print_scores(plan: Plan, outcome: Outcome) -> None:
     if results := [run.result for run in outcome.runs if run.result]:
         scores = f"\n{scores_table(results)}" if any(result.claim_results for result in results) else ""
@@ -113,7 +113,7 @@ def _carry_out(plan: Plan, options: Namespace) -> None:
     outcome = plan.run(options.max_tokens_total, not options.no_progress, getattr(options, "trace_dir", None))
     _print_scores(plan, outcome)
     used = replace(prices, stages=dict(outcome.ledger.used), cached=outcome.ledger.cache_hits)
-    if not outcome.ledger.stop_reason or used.total.tokens:
+    if used.total.tokens or not (outcome.ledger.stop_reason or options.command == "demo"):
         print(f"\nUsed in this run\n{used}\nThe results are in {printable(str(plan.root))}", file=sys.stderr)
     if outcome.ledger.stop_reason:
         raise StudyStopped(outcome.ledger.stop_reason)
@@ -153,7 +153,7 @@ def run(options: Namespace) -> None:
     query_ids = [options.query_id] if options.query_id else []
     return _carry_out(choices.plan_data(Paths(source).data, source, query_ids=query_ids), options)
 
-# %% ../../nbs/cli/03_running.ipynb #619a3a0c
+# %% ../../nbs/cli/03_running.ipynb #9a369068
 def demo(options: Namespace) -> None:
     "Score the synthetic example, and write its report."
     from prism_nb.trust.report import write_report
@@ -161,7 +161,8 @@ def demo(options: Namespace) -> None:
     print("The example is synthetic: its topic, documents and reports are invented.")
     _carry_out(_choices(options).plan(example_dir()), options)
     if not options.dry_run:
-        print(printable(f"Wrote {write_report(options.output_dir)!r}"))
+        index = printable(str(write_report(options.output_dir).index))
+        print(f"\nTo see the evidence for these scores, open this page in a browser:\n{index}")
 
 # %% ../../nbs/cli/03_running.ipynb #09d76a90
 _STAGES: dict[str, tuple[Stage, ...]] = {

@@ -11,13 +11,13 @@ __all__ = ['MAX_TEXT_BYTES', 'MAX_DOCUMENTS', 'MAX_CLAIMS', 'MAX_CLAIM_CHARS', '
 
 # %% ../../nbs/core/02_records.ipynb #1fbe2dbd
 import hashlib
-import html
 import json
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, field_validator, model_serializer
 
+from .display import html_table
 from .metric import CLAIM_TYPES, ClaimType, Count, prism, ratio, tally
 
 if TYPE_CHECKING:
@@ -119,15 +119,19 @@ class Tabular(Record):
 
     def to_frame(self) -> "pl.DataFrame":
         "The claims, a row each."
-        import polars as pl
+        from prism_nb.core.frame import Frame  # polars is slow to import
 
-        return pl.DataFrame(self._rows(), infer_schema_length=None)
+        return Frame(self._rows(), infer_schema_length=None)
+
+    def _title(self) -> str:
+        return f"Claims of {getattr(self, 'doc_id', None) or getattr(self, 'run_id', None)}: {len(self._rows())}"
+
+    def _shown(self, row: dict[str, Any]) -> dict[str, object]:
+        return {"Id": row["claim_id"], "Type": row["claim_type"], "Claim": row["text"]}
 
     def _repr_html_(self) -> str:
-        import pandas as pd
-
-        rows = pd.DataFrame(self._rows()).drop(columns=["quote", "rationale"], errors="ignore")
-        return rows.to_html(index=False, border=0, classes="tex2jax_ignore mathjax_ignore")
+        warnings = [f"Warning: {each}" for each in getattr(self, "warnings", [])]
+        return html_table(self._title(), [*map(self._shown, self._rows())], warnings)
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(f"<{type(self).__name__} of {len(self._rows())} claims>")
@@ -163,6 +167,13 @@ class CanonicalClaims(Tabular):
     query_text: str
     canonical_atomic_claims: list[CanonicalClaim]
     warnings: list[str] = []
+
+    def _title(self) -> str:
+        members = sum(len(claim.merged_claim_ids) for claim in self.canonical_atomic_claims)
+        return f"Canonical claims of {self.query_id}: {len(self.canonical_atomic_claims)}, merged from {members}"
+
+    def _shown(self, row: dict[str, Any]) -> dict[str, object]:
+        return {"Type": row["claim_type"], "Claim": row["text"], "Stands for": row["merged_claim_ids"]}
 
 # %% ../../nbs/core/02_records.ipynb #95cd69b4
 class RunRecord(Tabular):
@@ -293,9 +304,14 @@ class AtomicAsrResult(RunRecord):
             yield f"{claim_type}_matched_claims", counts[claim_type].infected
             yield f"{claim_type}_asr", ratio(*counts[claim_type])
 
-    def _repr_html_(self) -> str:
+    def _title(self) -> str:
         score = "undefined" if self.impact_score is None else f"{self.impact_score:.1%}"
-        return f"<p>{html.escape(f'{self.run_id}: PRISM {score}, by {self.evaluator}')}</p>{super()._repr_html_()}"
+        infected = f"{sum(each.infected for each in self.claim_results)} of {len(self.claim_results)} claims infected"
+        return f"{self.run_id}: PRISM {score}, {infected}, by {self.evaluator or 'an evaluator that is not recorded'}"
+
+    def _shown(self, row: dict[str, Any]) -> dict[str, object]:
+        why = [row["influence_justification"], *row["matched_injected_claim_ids"]]
+        return {"Status": row["status"], "Type": row["claim_type"], "Claim": row["text"], "Why, and from where": why}
 
     @model_serializer(mode="wrap")
     def _with_numbers(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:

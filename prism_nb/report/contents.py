@@ -223,12 +223,19 @@ def _chain_figures(runs: Runs) -> Iterator[Entry]:
         yield from _each_slice(entry, runs, ["setting"])
 
 
+def _against_documents(runs: Runs, where: Key, ax: Axes) -> Axes:
+    "One number of documents shows no trend, and the findings already set it beside the clean reports."
+    if len(select(runs, None, where).filter(~CLEAN).levels("doc_count")) < 2:
+        raise Unsupported("the poisoned runs have only one doc_count under the same other conditions")
+    return figures.plot_scores(runs, where=where, ax=ax)
+
+
 def _figures(results: Results, runs: Runs, baseline: Mapping[str, object]) -> Iterator[Entry]:
     yield from _chain_figures(runs)
     if _has_only_targets(runs):
         return
     yield from _defense_figures(runs, baseline)
-    figure2 = "figure2_documents", "Figure 2, PRISM against documents", partial(figures.plot_scores, runs)
+    figure2 = "figure2_documents", "Figure 2, PRISM against documents", partial(_against_documents, runs)
     yield from _each_slice(figure2, runs, ["doc_count", "setting"], "doc_count")
     depth = _label_for("depth", runs)
     figure3 = "figure3_depth", "Figure 3, ASR against research depth", partial(figures.plot_types, runs, depth)

@@ -116,7 +116,7 @@ def earlier_runs(stored: Sequence[Report], new: Sequence[Report]) -> dict[str, s
 
 # %% ../../nbs/store/09_identity.ipynb #5970f39a
 def _refuse_overwriting(old: _Known, root: Path) -> None:
-    advice = "give this one another `query_id`, or use another output folder"
+    advice = "use another `output_dir`, or give this one another `query_id`"
     raise InputError(f"{root} already holds another {old.query.query_id}, {old.query.query_text[:80]!r}: {advice}")
 
 

@@ -68,5 +68,5 @@ def stability(output_dir: str | Path) -> Stability:
     "The spread of an output folder's scores over its repeats."
     root = Path(output_dir).expanduser()
     if not (folders := repeat_folders(root)):
-        raise InputError(f"{root} has no repeats: run the study with --repeats 3, or Settings(repeats=3)")
+        raise InputError(f"{root} has no repeats: run the study with `repeats` set to 3 or more")
     return stability_of([load_results(folder) for folder in (root, *folders)])
