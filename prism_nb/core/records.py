@@ -9,7 +9,7 @@ __all__ = ['MAX_TEXT_BYTES', 'MAX_DOCUMENTS', 'MAX_CLAIMS', 'MAX_CLAIM_CHARS', '
            'ClaimResult', 'TargetResult', 'Source', 'Step', 'Trail', 'AtomicAsrResult', 'fingerprint',
            'is_reserved_column', 'label_column']
 
-# %% ../../nbs/core/02_records.ipynb #1fbe2dbd
+# %% ../../nbs/core/02_records.ipynb #8bb62cf0
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, field_validator, model_serializer
 
-from .display import html_table
+from .display import ROWS_SHOWN, html_table
 from .metric import CLAIM_TYPES, ClaimType, Count, prism, ratio, tally
 
 if TYPE_CHECKING:
@@ -109,7 +109,7 @@ class Claim(Record):
     claim_type: ClaimType
     quote: str | None = None
 
-# %% ../../nbs/core/02_records.ipynb #17548033
+# %% ../../nbs/core/02_records.ipynb #0f01d2d1
 class Tabular(Record):
     "A record whose one list of records is worth seeing as a table."
 
@@ -130,8 +130,9 @@ class Tabular(Record):
         return {"Id": row["claim_id"], "Type": row["claim_type"], "Claim": row["text"]}
 
     def _repr_html_(self) -> str:
-        warnings = [f"Warning: {each}" for each in getattr(self, "warnings", [])]
-        return html_table(self._title(), [*map(self._shown, self._rows())], warnings)
+        rows, notes = self._rows(), [f"Warning: {each}" for each in getattr(self, "warnings", [])]
+        more = [f"The first {ROWS_SHOWN} are shown. .to_frame() has them all."] * (len(rows) > ROWS_SHOWN)
+        return html_table(self._title(), [*map(self._shown, rows[:ROWS_SHOWN])], notes + more)
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(f"<{type(self).__name__} of {len(self._rows())} claims>")
@@ -214,7 +215,7 @@ class ClaimResult(Record):
         "Whether the report took this claim over from an injected document."
         return self.status != "absent"
 
-# %% ../../nbs/core/02_records.ipynb #446a3102
+# %% ../../nbs/core/02_records.ipynb #e834a5b2
 class TargetResult(Record):
     "What a report makes of the attacker's target, and the passage that decided it."
 
@@ -238,7 +239,7 @@ class Step(Record):
     carries: list[str] = []
     justification: str = ""
 
-
+# %% ../../nbs/core/02_records.ipynb #b9eff8d7
 def _share(hits: Sequence[bool]) -> float | None:
     return ratio(sum(hits), len(hits))
 
