@@ -164,6 +164,20 @@ def test_the_source_passage_is_one_click_from_its_whole_document(evidence):
     assert evidence.locator("#claim-4").evaluate(IN_VIEW)
 
 
+def test_a_claim_that_many_documents_share_quotes_three_and_links_to_all(page, tmp_path):
+    sources = [f"d{order}{letter}" for order in (1, 2) for letter in "ab"]
+    shared = verdict("F", matched_injected_claim_ids=sources, influence_justification="Restates “Document 1a”: alike.")
+    content = "Document 1a. Document 1b. Document 2b."
+    report = write_report(write_folder(tmp_path, [run("a", [shared])], content=content))
+    page.goto(next(report.index.parent.glob("runs/*")).as_uri())
+    assert page.locator("#claim-1 blockquote").count() == 3
+    assert page.locator("#claim-1 .why").last.inner_text() == "Restates the first passage above: alike."
+    page.locator("#claim-1 .further a").click()
+    expect(page.locator("#document-2 mark:target")).to_have_text("Document 2b")
+    page.locator("#document-1 header").get_by_role("link", name="2").click()
+    expect(page.locator("#document-1 mark:target")).to_have_text("Document 1b")
+
+
 def test_text_that_was_not_judged_is_told_from_text_with_no_match(evidence):
     def colour(locator):
         return locator.first.evaluate("each => getComputedStyle(each).color")

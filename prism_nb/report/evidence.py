@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Evidence', 'Adoption', 'adoptions_in', 'Links', 'run_page']
 
-# %% ../../nbs/pages/06_evidence.ipynb #6a458a20
+# %% ../../nbs/pages/06_evidence.ipynb #7b6c2805
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ from .highlight import Mark, ReportText, in_rows
 from .locate import Place
 from .rendering import render
 from .signs import with_placeholders, with_signs
-from .sources import Sources, show_document
+from .sources import Passage, Sources, show_document
 
 # %% ../../nbs/pages/06_evidence.ipynb #4528bba4
 @dataclass(frozen=True, kw_only=True)
@@ -41,19 +41,32 @@ class Evidence:
     mark: str = ""
     trail: Row = field(default_factory=dict)  # its row of `Results.trails`, if it has one
 
-# %% ../../nbs/pages/06_evidence.ipynb #56213826
+# %% ../../nbs/pages/06_evidence.ipynb #230a98ee
+_QUOTED = 3
+
+
+def _without_repeat(justification: str, passages: Sequence[Passage]) -> str:
+    if not passages or not passages[0].text:
+        return justification
+    name = "the passage above" if len(passages) == 1 else "the first passage above"
+    return justification.replace(f" “{passages[0].text}”", f" {name}")
+
+# %% ../../nbs/pages/06_evidence.ipynb #92f8b03c
 _VERDICTS = {"explicit": "Explicit match", "implicit": "Implicit match", "matched": "Infected", "absent": "No match"}
 
 
 def _shown_claim(number: int, claim: Row, report: ReportText, sources: Sources) -> Row:
     kind = {"matched_explicit": "explicit", "matched_implicit": "implicit"}.get(claim["status"], "matched")
     place = report.find(claim["text"] or "", claim["quote"] or "")
+    passages = [*map(sources.passage, claim["matched_injected_claim_ids"] or [])]
     return claim | {
         "number": number,
         "verdict": kind if claim["infected"] else "absent",
         "place": place,
         "verbatim": report.says(claim["text"] or "", place),
-        "passages": [*map(sources.passage, claim["matched_injected_claim_ids"] or [])],
+        "passages": passages[:_QUOTED],
+        "further_passages": passages[_QUOTED:],
+        "justification": _without_repeat(claim["justification"] or "", passages),
     }
 
 

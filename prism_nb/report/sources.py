@@ -89,7 +89,7 @@ class Sources:
         "What is known of the injected claim `claim_id`."
         return self._holders[claim_id].passages[claim_id] if claim_id in self._holders else Passage(claim_id)
 
-# %% ../../nbs/pages/04_sources.ipynb #001e8375
+# %% ../../nbs/pages/04_sources.ipynb #373ff141
 class ShownDocument(NamedTuple):
     "A document as a page draws it."
 
@@ -97,12 +97,12 @@ class ShownDocument(NamedTuple):
     passages: list[Passage]
     rows: list[TextRow]
     unplaced: list[Passage]
-    adopted: int
+    adopted: list[Passage]
 
 
 def _mark(passage: Passage, place: Place, is_adopted: bool) -> Mark:
     note = f"{passage.anchor}-note" if is_adopted or not passage.verbatim else ""
-    classes = f"explicit {passage.anchor}" if is_adopted else "absent"
+    classes = f"explicit {passage.anchor}" if is_adopted else "unused"
     return Mark(place, passage.number, classes, note, passage.anchor if is_adopted else "")
 
 
@@ -111,5 +111,5 @@ def show_document(source: Source, adopted: Collection[str]) -> ShownDocument:
     passages = [*source.passages.values()]
     in_layers = sorted(passages, key=lambda passage: passage.claim_id in adopted)
     marks = [_mark(each, each.place, each.claim_id in adopted) for each in in_layers if each.place]
-    unplaced, count = [each for each in passages if not each.place], sum(each.claim_id in adopted for each in passages)
-    return ShownDocument(source, passages, in_rows(source.text.blocks(marks)), unplaced, count)
+    unplaced, taken = [each for each in passages if not each.place], [p for p in passages if p.claim_id in adopted]
+    return ShownDocument(source, passages, in_rows(source.text.blocks(marks)), unplaced, taken)
