@@ -20,7 +20,7 @@ from ..core.errors import InputError, warn
 from ..core.frame import Frame
 from ..core.methods import mixed_traits, with_method_named
 from ..core.metric import CLAIM_TYPES, EQUAL_WEIGHTS, Tally, prism, ratio, tally
-from ..core.records import CHAIN_COLUMNS, AtomicAsrResult, DocumentClaims, ReportClaims, label_column
+from ..core.records import AtomicAsrResult, DocumentClaims, ReportClaims, label_column
 from ..core.scored import Contents, Run, ScoredQuery, contents_of, namesakes, told_apart, warn_of_namesakes
 from ..inputs.names import tell_apart
 from ..store.output import read_contents
