@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['score_alongside']
 
-# %% ../../nbs/study/08_alongside.ipynb #221ea1f6
+# %% ../../nbs/study/08_alongside.ipynb #3046818d
 import asyncio
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..core.errors import StudyStopped, warn
+from ..core.errors import StudyStopped, inform
 from ..core.scored import ScoredQuery
 from ..evaluators.interface import Evaluator
 from ..stages.session import Session
@@ -18,7 +18,7 @@ from ..store.cache import Cache
 from .jobs import Job
 from .schedule import Schedule
 
-# %% ../../nbs/study/08_alongside.ipynb #a5f6ab2d
+# %% ../../nbs/study/08_alongside.ipynb #863b4796
 @dataclass
 class _Company:
     "A session, with the callers who wait for it and the work that they started."
@@ -35,7 +35,7 @@ _companies: dict[_Key, _Company] = {}
 def _join(key: _Key, evaluator: Evaluator, cache: Cache) -> _Company:
     if key not in _companies or _companies[key].session.ledger.stop_reason:
         if evaluator.notice:
-            warn(evaluator.notice)
+            inform(evaluator.notice)
         _companies[key] = _Company(Session(evaluator, cache))
     _companies[key].callers += 1
     return _companies[key]
