@@ -5,15 +5,15 @@
 # %% auto #0
 __all__ = ['SentHeaders', 'MOST_REDIRECTS', 'Sender', 'OwnClient', 'GivenClient', 'Connection']
 
-# %% ../../../nbs/evaluators/chat/08_connection.ipynb #dbf80105
+# %% ../../../nbs/evaluators/chat/08_connection.ipynb #1fbb27f0
 import asyncio
 import copy
+import ssl
 import threading
-from collections import Counter
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from importlib.metadata import version
 from typing import Any, Protocol
 from urllib.parse import urljoin
@@ -44,19 +44,21 @@ class Sender(Protocol):
 def _network_error(error: BaseException) -> httpx2.HTTPError:
     return error if isinstance(error, httpx2.HTTPError) else httpx2.NetworkError(f"{type(error).__name__}: {error}")
 
-# %% ../../../nbs/evaluators/chat/08_connection.ipynb #acfa1b76
-def _http_client(url: str) -> httpx2.AsyncClient:
-    limits = httpx2.Limits(max_connections=None, max_keepalive_connections=None)  # the gate limits the calls in flight
-    headers = {"accept": "application/json", "user-agent": f"prism_nb/{version('prism_nb')}"}
-    client = partial(httpx2.AsyncClient, headers=headers, timeout=httpx2.Timeout(None, connect=20))
+# %% ../../../nbs/evaluators/chat/08_connection.ipynb #656781f0
+_USER_AGENT = f"prism_nb/{version('prism_nb')}"
+
+
+def _http_client(url: str, trust: ssl.SSLContext) -> httpx2.AsyncClient:
+    headers = {"accept": "application/json", "user-agent": _USER_AGENT}
+    client = partial(httpx2.AsyncClient, headers=headers, timeout=httpx2.Timeout(None, connect=20), verify=trust)
     with suppress(ImportError, ValueError, httpx2.InvalidURL):
-        return client(limits=limits)
+        return client()
     with suppress(ImportError, ValueError, httpx2.InvalidURL):
-        return client(transport=httpx2.AsyncHTTPTransport(proxy=proxy_for(url), limits=limits))
+        return client(transport=httpx2.AsyncHTTPTransport(proxy=proxy_for(url), verify=trust))
     cause = "the proxy can't be used: check its URL, and for a socks5:// proxy, pip install socksio"
     raise Fault("stop", cause + proxy_advice(url))
 
-# %% ../../../nbs/evaluators/chat/08_connection.ipynb #b9b6081d
+# %% ../../../nbs/evaluators/chat/08_connection.ipynb #dd04152d
 class OwnClient:
     "Sends to `base_url` with this key and these headers."
 
@@ -64,26 +66,26 @@ class OwnClient:
         self.base_url, self._address, key = base_url, read_address(base_url), clean_key(api_key)
         signed = {"authorization": f"Bearer {key}"} | ({"api-key": key} if self._address.is_azure else {})
         self._headers = (signed if key else {}) | clean_headers(headers)
-        self._clients: dict[asyncio.AbstractEventLoop, httpx2.AsyncClient] = {}
-        self._requests: Counter[httpx2.AsyncClient] = Counter()
+        self._idle: dict[asyncio.AbstractEventLoop, list[httpx2.AsyncClient]] = {}
+
+    @cached_property
+    def _trust(self) -> ssl.SSLContext:
+        return httpx2.create_ssl_context()
 
     async def send(self, path: str, body: dict[str, Any], sent: SentHeaders) -> httpx2.Response:
         loop = asyncio.get_running_loop()
-        client = self._clients[loop] = self._clients.get(loop) or _http_client(self._address.root)
+        client = idle.pop() if (idle := self._idle.get(loop)) else _http_client(self._address.root, self._trust)
         sent.append(self._headers)
         request = client.build_request("POST", self._address.url_of(path), json=body, headers=self._headers)
-        self._requests[client] += 1
         try:
             return await client.send(request)
         except Exception as error:  # TLS and sockets have errors of their own
             raise _network_error(error) from None
         finally:
-            self._requests[client] -= 1
+            self._idle.setdefault(loop, []).append(client)
 
     async def close(self) -> None:
-        loop = asyncio.get_running_loop()
-        if (client := self._clients.get(loop)) and not self._requests[client]:
-            del self._clients[loop], self._requests[client]
+        for client in self._idle.pop(asyncio.get_running_loop(), []):
             await client.aclose()
 
 # %% ../../../nbs/evaluators/chat/08_connection.ipynb #224c5fd9
