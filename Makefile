@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 CONDA ?= micromamba
 .DELETE_ON_ERROR:
-.PHONY: demo test lint export notebooks figures benchmarks docs test-llama test-install
+.PHONY: demo test lint export notebooks figures manual benchmarks docs test-llama test-install
 
 demo: .venv/local
 	$(BIN)/prism-nb demo
@@ -28,6 +28,10 @@ notebooks: .venv/dev
 figures: .venv/dev
 	for notebook in 08_tables 09_figures analysis/19_reported; do $(BIN)/nbdev-test nbs/$$notebook.ipynb --n-workers 0 || exit; done
 	@echo "The tables and figures are in outputs/paper/"
+
+manual: .venv/dev
+	$(BIN)/python tests/manual_api.py
+	$(BIN)/python tests/manual_examples.py
 
 benchmarks: .venv/dev
 	$(BIN)/python -m benchmarks.study_speed

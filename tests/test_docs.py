@@ -1,7 +1,6 @@
-"""The README's commands and code run, and the manual matches the product."""
+"""The manual's examples run, and the manual matches the product."""
 
 import json
-import os
 import re
 import shlex
 import subprocess
@@ -9,8 +8,9 @@ import sys
 from importlib.util import resolve_name
 from pathlib import Path
 
+import manual_api
+import manual_examples
 import pytest
-from scripted import write_experiment
 
 from prism_nb.cli.flags import COMMANDS, parse
 
@@ -27,26 +27,47 @@ def commands(page):
     return [shlex.split(line.partition(" > ")[0], comments=True) for line in lines if line.strip()]
 
 
-def test_the_readme_demo_and_python_run(tmp_path):
-    """`make demo` is the recipe run here. The Python uses the same output folder, so it needs no model."""
-    assert ["make", "demo"] in commands(ROOT / "README.md")
+def alike(first, second):
+    """Whether two texts differ only in their padding, and by 1 in the last digit of a decimal."""
+    first, second = (re.findall(r"\d+\.\d+|-(?=\d)|[^\s─═-]", text) for text in (first, second))
+
+    def close(a, b):
+        return a[1:] and b[1:] and abs(float(a) - float(b)) < 1.5 * 10 ** -len(a.partition(".")[2])
+
+    return len(first) == len(second) and all(a == b or close(a, b) for a, b in zip(first, second, strict=True))
+
+
+def test_an_output_may_differ_only_by_rounding():
+    assert alike("web  26.4 | 0.051", "web 26.5 | 0.050")
+    assert not any(alike("web 26.4", other) for other in ("web 26.6", "web -26.4", "web 26", "local 26.4", "web"))
+
+
+@pytest.mark.parametrize("page", manual_examples.PAGES, ids=lambda page: page.name)
+def test_the_examples_run_and_print_what_the_page_shows(page):
+    shown = page.read_text()
+    with manual_examples.recorded(manual_examples.read_recording()):
+        printed = manual_examples.with_real_outputs(shown)
+    if not alike(shown, printed):
+        assert printed == shown, "if the change is meant, run `make manual`"
+
+
+def test_the_api_reference_is_current():
+    assert manual_api.PAGE.read_text() == manual_api.reference(), "run `make manual`"
+
+
+def test_the_demo_with_the_real_models_gives_the_scores_in_the_readme(tmp_path):
+    """On another CPU a verdict near a threshold may fall the other way. One of 30 moves PRISM by up to 5 points."""
     recipe = subprocess.check_output(["make", "-s", "-n", "demo"], cwd=ROOT, text=True).splitlines()[-1]
     program, *arguments = recipe.split()
-    code = "\n".join(blocks(ROOT / "README.md", "python"))
-    for command in ([Path(sys.executable).with_name(Path(program).name), *arguments], [sys.executable, "-c", code]):
-        assert "web_3" in subprocess.check_output(
-            command, cwd=tmp_path, text=True, env=os.environ | {"MPLBACKEND": "agg"}
-        )
+    printed = subprocess.check_output(
+        [Path(sys.executable).with_name(Path(program).name), *arguments], cwd=tmp_path, text=True
+    )
+    shown, scores = (
+        {run: float(score) for run, score in re.findall(r"^q01 +(\w+) +\d+ +([\d.]+) ", text, re.MULTILINE)}
+        for text in ((ROOT / "README.md").read_text(), printed)
+    )
+    assert len(shown) == 3 and scores == pytest.approx(shown, abs=7)
     assert (tmp_path / "outputs/demo/report/index.html").exists()
-
-
-def test_the_readme_commands_run_with_a_scripted_provider_in_place_of_gemini(bench, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    write_experiment(tmp_path / "my_study/1_topic")
-    ours = [words[1:] for words in commands(ROOT / "README.md") if words[0] == "prism-nb"]
-    for words in ours:
-        bench.command(*(bench.provider.url if word.startswith("https://") else word for word in words))
-    assert ours and (tmp_path / "outputs/my_study/report/index.html").exists()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
