@@ -113,7 +113,9 @@ def reference() -> str:
     names = sorted(prism_nb.__all__, key=lambda name: (name[0].isupper(), name))
     sections = {title: [name for name in names if section_of(name) == title] for title in SECTIONS}
     links = {title: ", ".join(f"[`{name}`](#{name.lower()})" for name in own) for title, own in sections.items()}
-    contents = "\n".join(["| Section | Names |", "|---|---|", *(f"| {title} | {own} |" for title, own in links.items())])
+    contents = "\n".join(
+        ["| Section | Names |", "|---|---|", *(f"| {title} | {own} |" for title, own in links.items())]
+    )
     parts = [part for title, own in sections.items() for part in (f"## {title}", *map(entry, own))]
     return "\n\n".join([INTRODUCTION, contents, *parts]) + "\n"
 

@@ -1,6 +1,6 @@
 """Run the manual's examples. As a script, it also writes what they print into the pages.
 
-A `text` block straight after a `sh` or `python` block is its output. One that ends with a line "…" is only the start.
+A `text` block straight after a `sh` or `python` block is its output. A first or last line "…" stands for what is left out.
 The local evaluator's answers are recorded, so that the tests can check every output without loading a model.
 A chat endpoint is replaced by a scripted one, whose scores may therefore never be shown.
 """
@@ -22,7 +22,7 @@ from unittest.mock import patch
 
 from scripted import Provider, write_experiment
 
-from prism_nb import LocalEvaluator, PrismWarning
+from prism_nb import LocalEvaluator, PrismWarning, example_dir
 from prism_nb.cli.main import main
 from prism_nb.evaluators.interface import Extraction, Grouping, TargetVerdict, Verdicts
 
@@ -32,6 +32,7 @@ EXAMPLE = re.compile(r"^```(sh|python)\n((?s:.*?))^```\n(?:\n```text\n((?s:.*?))
 ANSWERS = {"extract": Extraction, "merge": Grouping, "match": Verdicts, "judge_target": TargetVerdict}
 SETUP = ("make", "pip", "python3", "source", "export", "pytest")  # the tests' own environment stands in for these
 MORE = "…\n"
+PROGRESS_BAR = re.compile(r"\r.*")
 
 # The recipes have tests/test_recipes.py, and the other two pages have commands for a maintainer.
 NOT_RUN = {"providers.md", "clusters.md", "local-evaluator.md", "contributing.md"}
@@ -94,13 +95,24 @@ def run_python(code, names):
 
 
 def lay_out_folder(text):
-    """What a reader of `text` has: the clone's data, a study of their own, and what the tutorial scored."""
+    """What a reader of `text` has: the clone's data, a study of their own, and the output folders that it opens."""
     shutil.copytree(ROOT / "data/example", "data/example")
     shutil.copy(ROOT / "data/claims.example.csv", "data")
     write_experiment(Path("my_study/1_topic"))
+    if '("outputs/my_study"' in text:
+        run_command(f"prism-nb run --experiment-dir {shlex.quote(str(example_dir()))} --output-dir outputs/my_study")
     tutorial = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
     if "outputs/example" in text and text != tutorial:
         run_command(re.search(r"^prism-nb run .*", tutorial.replace("\\\n", ""), re.MULTILINE)[0])
+
+
+def cut_like(shown, printed):
+    """The lines `printed`, without progress bars, and as few as were `shown` if that was only a part."""
+    lines = [f"{line.rstrip()}\n" for line in PROGRESS_BAR.sub("", printed).strip("\r\n").splitlines()]
+    room = shown.count("\n") - 1
+    if shown.startswith(MORE):
+        return "".join([MORE, *lines[-room:]])
+    return "".join([*lines[:room], MORE] if shown.endswith(MORE) else lines)
 
 
 def with_real_outputs(text):
@@ -115,9 +127,7 @@ def with_real_outputs(text):
         if shown is None:
             return example[0]
         assert len(provider.requests) == asked, f"this would show a scripted model's scores:\n{code}"
-        kept = [f"{line.rstrip()}\n" for line in printed.strip("\n").splitlines()]
-        kept = [*kept[: shown.count("\n") - 1], MORE] if shown.endswith(MORE) else kept
-        return f"```{language}\n{code}```\n\n```text\n{''.join(kept)}```\n"
+        return f"```{language}\n{code}```\n\n```text\n{cut_like(shown, printed)}```\n"
 
     with tempfile.TemporaryDirectory() as folder, chdir(folder), Provider() as provider:
         lay_out_folder(text)
@@ -130,7 +140,9 @@ def refresh_pages():
         with recorded(known) as used:
             for page in PAGES:
                 print(page.relative_to(ROOT), file=sys.stderr)
-                page.write_text(with_real_outputs(page.read_text(encoding="utf-8")), encoding="utf-8")
+                count, text = len(known), with_real_outputs(page.read_text(encoding="utf-8"))
+                # A test will replay these answers, and so won't see a notice that the models are loading.
+                page.write_text(text if len(known) == count else with_real_outputs(text), encoding="utf-8")
         known = used
     finally:
         write_recording(known)  # after a broken example too, so that the models' work is not done twice

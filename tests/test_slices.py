@@ -109,6 +109,12 @@ def test_a_slip_is_refused(study, options, cause):
         defense_table(study, **options)
 
 
+def test_clean_reports_without_a_defense_are_no_defense_to_compare(study):
+    chosen = {"where": {"agent": "a", "defense": ["none", "filter"]}, "over": "seed"}
+    assert differences(study, "defense", "none", **chosen)["defense"].to_list() == ["filter"]
+    assert prism_nb.queries_needed(study, difference=0.1)["defense"].to_list() == ["filter", "filter"]
+
+
 def test_where_keeps_the_clean_reports_only_as_a_baseline(study):
     where = {"setting": "web", "agent": "b", "defense": "none"}
     assert differences(study, where=where, over="seed")["difference"].to_list() == [0.5]

@@ -57,7 +57,7 @@ def size_for(pilot: Floats, difference: float, power: float, alpha: float) -> Ke
     is_rough = len(differing) < _ENOUGH_DIFFERING
     return {"queries_needed": needed, "note": f"rough: only {len(differing)} queries differ" if is_rough else None}
 
-# %% ../../nbs/analysis/09_power.ipynb #e890c09f
+# %% ../../nbs/analysis/09_power.ipynb #3ff9933e
 def queries_needed(
     results: Scored,
     column: str = "defense",
@@ -79,6 +79,7 @@ def queries_needed(
         baseline = "clean"
     runs = select(results, over, where, [column, *as_list(by)])
     columns, found = comparisons(runs, column, baseline, by, metric, over=())
+    found = [(key, pairs) for key, pairs in found if key[column] is not None or key.get("setting") != "clean"]
     pilots = [(key, pairs.treated - pairs.baseline) for key, pairs in found]
     rows = [{**key, "pilot_queries": len(pilot), **size_for(pilot, difference, power, alpha)} for key, pilot in pilots]
     return frame_of(rows, runs, columns, pilot_queries=int, queries_needed=int, note=str)

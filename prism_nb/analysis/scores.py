@@ -157,7 +157,7 @@ def _tests(found: Sequence[Pairs], p_name: str) -> list[pl.Series]:
     p_values = [paired_p(pairs.treated - pairs.baseline) if len(pairs.treated) else None for pairs in found]
     return [pl.Series(p_name, p_values, pl.Float64), pl.Series("p_holm", holm(p_values), pl.Float64)]
 
-# %% ../../nbs/analysis/08_scores.ipynb #0358cae6
+# %% ../../nbs/analysis/08_scores.ipynb #98a8fe46
 def differences(
     results: Scored,
     column: str = "setting",
@@ -169,7 +169,7 @@ def differences(
     where: Where = None,
 ) -> pl.DataFrame:
     "Each value of `column` minus its `baseline` (`None`: no such label), all else equal, paired by query and tested."
-    runs = sliced(runs_of(results), where, with_clean=True)
+    runs = sliced(runs_of(results), where, with_clean=column in ("setting", "doc_count"))  # only as a baseline
     columns, found = comparisons(runs, column, baseline, by, metric, over)
     rows = [key | _difference(pairs) for key, pairs in found]
     values = dict.fromkeys(("treated", "baseline", "difference", "low", "high"), float)

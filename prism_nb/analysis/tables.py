@@ -160,7 +160,7 @@ def defense_table(
     table = _label_table(runs, label, baseline, as_list(by), [metric], pooled, with_clean=False)
     return replace(table, title=f"{metric_name(metric)} for each {label}, in percent")
 
-# %% ../../nbs/analysis/15_tables.ipynb #f3db3344
+# %% ../../nbs/analysis/15_tables.ipynb #a8c9756a
 def differences_table(
     results: Scored,
     column: str = "setting",
@@ -172,7 +172,7 @@ def differences_table(
     where: Where = None,
 ) -> Table:
     "Paired differences between each value of `column` and its `baseline`, for every condition, with their tests."
-    runs = select(results, over, where, [column, *as_list(by)])
+    runs = select(results, over, where, [column, *as_list(by)], with_clean=column in ("setting", "doc_count"))
     against = baseline_of(runs, column, baseline)
     paired = differences(runs, column, against, by=by, metric=metric)
     if not paired["queries"].sum():
