@@ -160,7 +160,7 @@ def test_attribution_is_of_all_the_seeds(study):
 def test_the_report_shows_every_level_and_assumes_nothing(study):
     runs, made = select(study, None, None), {}
     for entry in table_entries(study, runs):
-        if entry.name != "table3_methods":
+        if entry.name not in ("table3_methods", "chain"):  # the study has no method, target or trail
             made[entry.title] = entry.make()
     assert made["Table 4, defenses"].frame["agent"].to_list() == [*"aabb"]
     assert made["Table 2, categories: agent=b, defense=filter"].frame["web"][0] == approx(0.6)
