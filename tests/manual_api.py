@@ -27,7 +27,7 @@ polars `DataFrame`. [Tables and figures](analysis.md#choose-what-a-table-shows) 
 | `Where` | a dict from a column or label to the value, or the list of values, to keep |
 | `Metric` | a name such as `"prism"`, `"asr_equal"` or `"causal_asr"`, or a dict from claim type to weight |
 | `ClaimCount` | a number, or `"all"` |
-| `USUAL` | the default baseline: a value called `none`, `baseline`, `control` or `off`, or else the runs without the label |
+| `USUAL` | the default baseline: the value `none`, `baseline`, `control` or `off`, else the runs without the label |
 
 `make manual` builds this page from the code, so change a docstring and not the page."""
 

@@ -1,6 +1,6 @@
 """Run the manual's examples. As a script, it also writes what they print into the pages.
 
-A `text` block straight after a `sh` or `python` block is its output. A first or last line "…" stands for what is left out.
+A `text` block straight after a `sh` or `python` block is its output. A first or last line "…" stands for the rest.
 The local evaluator's answers are recorded, so that the tests can check every output without loading a model.
 A chat endpoint is replaced by a scripted one, whose scores may therefore never be shown.
 """
