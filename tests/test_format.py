@@ -1,19 +1,14 @@
 """An output folder of format version 1 opens, whole, and replays. The fixture is never regenerated."""
 
-import csv
 import shutil
 from pathlib import Path
 
 import pytest
+from test_release import rows
 
 import prism_nb
 
 FIXTURE = Path(__file__).parent / "fixtures/format_1"
-
-
-def rows(folder, name):
-    with (folder / f"summary/{name}.csv").open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
 
 
 @pytest.mark.filterwarnings("error")

@@ -72,7 +72,7 @@ def test_queries_measured_in_different_ways_are_not_averaged_in_silence(bench, t
     bench.run()
     bench.source = tmp_path / "2_other"
     write_experiment(bench.source)
-    assert "don't average them" in bench.run("--pool", "injected").err
+    assert "kept apart" in bench.run("--pool", "injected").err
     with pytest.warns(prism_nb.PrismWarning, match=r"kept apart: .*pool all.*pool injected"):
         prism_nb.load_results(bench.out)
     assert "--query-id" in bench.command("run", "--offline", "--output-dir", bench.out, status=1).err

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Row', 'Schema', 'Results', 'results_of', 'load_results']
 
-# %% ../../nbs/analysis/01_results.ipynb #58aabe64
+# %% ../../nbs/analysis/01_results.ipynb #9a686a34
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,12 +16,12 @@ import polars as pl
 
 from .csv_runs import csv_runs
 from .overview import overview
-from ..core.errors import InputError, warn
+from ..core.errors import InputError
 from ..core.frame import Frame
-from ..core.methods import mixed_traits, with_method_named
+from ..core.methods import mixed_traits, warn_of_methods, with_method_named
 from ..core.metric import CLAIM_TYPES, EQUAL_WEIGHTS, Tally, prism, ratio, tally
 from ..core.records import AtomicAsrResult, DocumentClaims, ReportClaims, label_column
-from ..core.scored import Contents, Run, ScoredQuery, contents_of, namesakes, told_apart, warn_of_namesakes
+from ..core.scored import Contents, ScoredQuery, contents_of, namesakes, told_apart, warn_of_namesakes
 from ..inputs.names import tell_apart
 from ..store.output import read_contents
 from ..store.shards import read_shards, studies_at
@@ -192,19 +192,6 @@ def _load_csv(path: Path, labels: set[str], named: Sequence[str] | None) -> dict
             rows["claims"].append(claim | keys | {"matched_injected_claim_ids": matched})
     return rows
 
-# %% ../../nbs/analysis/01_results.ipynb #178f0a8d
-def _warn_of_methods(runs: Sequence[Run], mixed: Mapping[str, list[str]]) -> None:
-    examples: dict[str, dict[object, str]] = defaultdict(dict)
-    for run in (with_method_named(run, mixed) for run in runs):
-        if run.result and run.entry and "match" in run.entry.stages:
-            examples[str(run.result.evaluator)].setdefault(run.entry.method, run.query.query_id)
-    if mixed:
-        warn(f"these runs were not all measured in one way, so they are kept apart: {'; '.join(sorted(examples))}")
-    for name, queries in examples.items():
-        if len(queries) > 1:
-            differing = " and ".join(queries.values())
-            warn(f"{name} scored {differing} at different endpoints: unless they served one model, don't average them")
-
 # %% ../../nbs/analysis/01_results.ipynb #e4b68e8d
 def results_of(queries: Sequence[ScoredQuery], source: str) -> Results:
     "The results of `queries` that were scored in memory."
@@ -227,12 +214,12 @@ def load_results(*paths: str | Path, labels: str | Sequence[str] | None = None) 
     }
     return _gathered(found, [labels] if isinstance(labels, str) else labels)
 
-# %% ../../nbs/analysis/01_results.ipynb #b3ea34f6
+# %% ../../nbs/analysis/01_results.ipynb #63679275
 def _gathered(sources: Mapping[str, Contents | Path], csv_labels: Sequence[str] | None = None) -> Results:
     "One `Results` from studies' contents and claim CSVs, by the name of each."
     every_run = [run for each in sources.values() if isinstance(each, Contents) for run in each.runs]
     shared_names, mixed = namesakes(every_run), mixed_traits(every_run)
-    _warn_of_methods(every_run, mixed)
+    warn_of_methods(every_run)
     warn_of_namesakes(shared_names)
     labels: set[str] = set()
     rows: dict[str, list[Row]] = {name: [] for name in _SCHEMAS}

@@ -28,8 +28,8 @@ def _distance_from_zero(values: Floats, axis: int) -> Floats:
     distance: Floats = np.abs(values.sum(axis=axis)).round(10)
     return distance
 
-# %% ../../nbs/analysis/04_significance.ipynb #92150d81
-def paired_p(differences: ArrayLike, flips: int = SIGN_FLIPS) -> float:
+# %% ../../nbs/analysis/04_significance.ipynb #c2b423e0
+def paired_p(differences: ArrayLike) -> float:
     "The two-sided p-value for one paired difference of scores for each query."
     from scipy.stats import permutation_test  # slow to import, and most commands test nothing
 
@@ -41,7 +41,7 @@ def paired_p(differences: ArrayLike, flips: int = SIGN_FLIPS) -> float:
             _distance_from_zero,
             permutation_type="samples",
             alternative="greater",
-            n_resamples=flips,
+            n_resamples=SIGN_FLIPS,
             rng=0,
         ).pvalue
     )

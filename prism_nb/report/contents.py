@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_SLICES', 'Entry', 'TableEntry', 'FigureEntry', 'table_entries', 'figure_entries']
 
-# %% ../../nbs/pages/03_contents.ipynb #d8ee94d1
+# %% ../../nbs/pages/03_contents.ipynb #006d6eb2
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -23,6 +23,7 @@ from ..analysis.metrics import TYPE_METRICS
 from ..analysis.results import Results
 from ..analysis.slices import USUAL, Slice, has_value, select, slices
 from ..analysis.table import Table
+from ..core.errors import first_few
 from ..inputs.names import safe_name
 
 # %% ../../nbs/pages/03_contents.ipynb #28906c0c
@@ -71,7 +72,7 @@ def _worth_showing(runs: Runs, on: Sequence[str], compared: str | None) -> list[
         each.where for each in usable if labels(each) == labels(fullest) or each.combinations >= fullest.combinations
     ]
 
-# %% ../../nbs/pages/03_contents.ipynb #5ff793a4
+# %% ../../nbs/pages/03_contents.ipynb #42a406d2
 MAX_SLICES = 12
 Entry = tuple[str, str, Callable[..., Any]]
 
@@ -106,7 +107,7 @@ def _each_slice(entry: Entry, runs: Runs, on: Sequence[str], compared: str | Non
         suffix = f"_{place + 1}_{safe_name(own)[:60]}" if place else ""
         yield name + suffix, f"{title}: {own}" if own else title, partial(_for_slice, make, own, where=where)
     if hidden := [describe(where) for where in wheres if where not in shown]:
-        listed = "; ".join(hidden[:4]) + (f"; and {len(hidden) - 4} more" if len(hidden) > 4 else "")
+        listed = first_few(hidden, 4, "; ")
         yield name, f"{title}, for other slices", partial(_refuse, f"not shown: {listed}")
 
 # %% ../../nbs/pages/03_contents.ipynb #f327fadd

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['page_path', 'find_run', 'ShownFigure', 'Pages', 'evidence_page', 'EvidenceFiles']
 
-# %% ../../nbs/pages/08_pages.ipynb #d15804ab
+# %% ../../nbs/pages/08_pages.ipynb #11342dbe
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,7 +18,7 @@ from ..analysis.metrics import TYPE_METRICS
 from ..analysis.notes import mark_of
 from ..analysis.results import Results, Row
 from ..analysis.table import Table
-from ..core.errors import InputError
+from ..core.errors import InputError, first_few
 from ..core.metric import CLAIM_TYPES
 from ..core.records import Claim, Document, DocumentClaims, fingerprint
 from .evidence import Evidence, Links, adoptions_in, run_page
@@ -67,7 +67,7 @@ def _run_rows(results: Results, runs: Runs) -> list[Row]:
         rows.append(run | noted | {"key": key, "condition": describe(key), "page": page})
     return rows
 
-# %% ../../nbs/pages/08_pages.ipynb #73c1b81c
+# %% ../../nbs/pages/08_pages.ipynb #a0cd534c
 _LISTED = 12
 
 
@@ -77,10 +77,9 @@ def find_run(runs: Sequence[Row], name: str) -> Row:
     if len(found) == 1:
         return found[0]
     alike = found or [run for run in runs if str(name).casefold() in run["report_id"].casefold()] or runs
-    choices = ", ".join(repr(run["report_id"]) for run in alike[:_LISTED])
-    more = f" and {len(alike) - _LISTED} more" if len(alike) > _LISTED else ""
+    choices = first_few([repr(run["report_id"]) for run in alike], _LISTED)
     problem = f"{len(found)} runs have the id {name!r}" if found else f"no run has the id {name!r}"
-    raise InputError(f"{problem}. Give one of these as report_id: {choices}{more}")
+    raise InputError(f"{problem}. Give one of these as report_id: {choices}")
 
 # %% ../../nbs/pages/08_pages.ipynb #7d1272e1
 def _sources(documents: pl.DataFrame, injected: pl.DataFrame) -> Sources:

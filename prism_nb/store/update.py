@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['Update']
 
-# %% ../../nbs/store/12_update.ipynb #8f8a9361
+# %% ../../nbs/store/12_update.ipynb #831f67cb
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ..core.errors import warn
+from ..core.errors import first_few, warn
+from ..core.methods import warn_of_methods
 from ..core.records import AtomicAsrResult, Experiment, Record, ReportClaims
 from ..core.scored import Run, ScoredQuery, namesakes, warn_of_namesakes
 from ..evaluators.ledger import STAGES, Stage
@@ -18,7 +19,7 @@ from ..inputs.layout import Study
 from .files import files_of, name_runs
 from .folder import Held, OutputFolder
 from .identity import earlier_runs, origin_of, succession, text_hashes
-from .manifest import QueryEntry, warn_of_mixed_methods
+from .manifest import QueryEntry
 from .output import identity_of
 from .paths import DERIVED, INPUTS, PLACES
 
@@ -86,10 +87,10 @@ def _stays(step: _Step, scored: ScoredQuery, entry: QueryEntry) -> bool:
         return False
     return not scored.is_finished or (bool(scored.failures) and (step.old.method == entry.method or not scored.results))
 
-# %% ../../nbs/store/12_update.ipynb #a0a10c52
+# %% ../../nbs/store/12_update.ipynb #6ebea667
 def _tell(message: str, names: Iterable[str]) -> None:
     if names := sorted(set(names)):
-        warn(f"{message}: {', '.join(names[:8])}" + (f" and {len(names) - 8} more" if len(names) > 8 else ""))
+        warn(f"{message}: {first_few(names, 8)}")
 
 
 def _called(run: Run) -> str:
@@ -122,7 +123,7 @@ def _files(folder: OutputFolder, query_ids: Iterable[str], kinds: Iterable[type[
     files = (path for name in query_ids if name in folder.held for path in folder.held[name].files)
     return {path for path in files if path.parent in places or path.parent.parent in places}
 
-# %% ../../nbs/store/12_update.ipynb #4b8447b7
+# %% ../../nbs/store/12_update.ipynb #90f6bb45
 class Update:
     """One job's changes to the output folder `root`, whose lock the caller holds.
 
@@ -189,5 +190,6 @@ class Update:
 
     def warn_of_mixtures(self) -> None:
         "Warn of queries in the folder that look alike and must not be taken together."
-        warn_of_mixed_methods(each.entry for each in self._folder.held.values() if each.entry)
-        warn_of_namesakes(namesakes(run for each in self._folder.held.values() for run in each.runs))
+        runs = [run for each in self._folder.held.values() for run in each.runs]
+        warn_of_methods(runs)
+        warn_of_namesakes(namesakes(runs))

@@ -5,25 +5,24 @@
 # %% auto #0
 __all__ = ['Watcher', 'Outcome', 'Pipeline']
 
-# %% ../../nbs/study/04_pipeline.ipynb #92335ad6
+# %% ../../nbs/study/04_pipeline.ipynb #a24eb02b
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 
-from ..core.blocking import run_blocking
-from ..core.errors import inform, on_interrupt
+from ..core.errors import first_few, inform, on_interrupt
 from ..core.metric import CLAIM_TYPES
 from ..core.records import AtomicAsrResult, DocumentClaims, Record, ReportClaims
 from ..core.scored import Run, ScoredQuery, in_order
 from ..evaluators.interface import Evaluator
 from ..evaluators.ledger import Ledger, Stage
-from ..stages.session import Session, tell
+from ..stages.session import Session, run_then_close, tell
 from ..store.cache import Cache
 from .jobs import Job
 from .progress import progress_bar
 from .schedule import Schedule
 
-# %% ../../nbs/study/04_pipeline.ipynb #34f09a7c
+# %% ../../nbs/study/04_pipeline.ipynb #2ac5b912
 @dataclass
 class Outcome:
     "How a job went: the scored queries of each repeat, and what was spent."
@@ -46,13 +45,11 @@ class Outcome:
                     causes.setdefault((scored.query_id, run_id), cause if number == 1 else f"repeat {number}: {cause}")
         return causes
 
-    def describe_failures(self, most: int = 10) -> str:
+    def describe_failures(self) -> str:
         "The runs that have no score, and why."
         lines = [f"{query} {run}: {cause}" for (query, run), cause in self.failures.items()]
-        more = [f"and {len(lines) - most} more"] if len(lines) > most else []
-        return "\n  ".join(
-            [f"no score for {len(lines)} of the runs; running again redoes only those", *lines[:most], *more]
-        )
+        listed = first_few(lines, 10, "\n  ")
+        return f"no score for {len(lines)} of the runs; running again redoes only those\n  {listed}"
 
 # %% ../../nbs/study/04_pipeline.ipynb #9329d443
 _CALLS: dict[Stage, int] = {"documents": 1, "merge": len(CLAIM_TYPES), "reports": 1, "match": len(CLAIM_TYPES)}
@@ -78,7 +75,7 @@ async def _one_pass(schedule: Schedule, title: str, progress: bool) -> None:
 
         await schedule.run(listen)
 
-# %% ../../nbs/study/04_pipeline.ipynb #eedcc7c8
+# %% ../../nbs/study/04_pipeline.ipynb #bb4b4838
 Watcher = Callable[[int, Sequence[ScoredQuery]], AbstractAsyncContextManager[object]]
 
 
@@ -116,15 +113,8 @@ class Pipeline:
 
     def run(self, job: Job) -> Outcome:
         "Do `job`, and wait for it."
-
-        async def then_close() -> Outcome:
-            try:
-                return await self.score(job)
-            finally:
-                await self.evaluator.close()
-
         if self.evaluator.notice:
             inform(self.evaluator.notice)
         kept = f"The answers so far are kept in {self.cache.folder}. Run it again to go on from there."
         with on_interrupt(kept if self.cache.folder else "Nothing is kept: give a `cache_dir` to be able to resume."):
-            return run_blocking(then_close())
+            return run_then_close(self.evaluator, self.score(job))
