@@ -19,14 +19,14 @@ from .slices import REPEATS
 from ..core.errors import InputError
 from ..core.metric import CLAIM_TYPES, EQUAL_WEIGHTS, PAPER_WEIGHTS, Weights, check_weights, weigh
 
-# %% ../../nbs/analysis/07_metrics.ipynb #bbe12ce6
+# %% ../../nbs/analysis/07_metrics.ipynb #1dfd1905
 Measure = Callable[[pl.DataFrame], tuple[Floats, Floats]]
 
 
 def weighted_counts(weights: Mapping[str, float | Floats], runs: pl.DataFrame) -> tuple[Floats, Floats]:
     "The two sums of Eq. 4, with a row for each run. Weights that are arrays give a column for each weighting."
     parts, wholes = (
-        weigh({name: runs[f"{name}_{count}"].fill_null(0).to_numpy()[:, None] for name in CLAIM_TYPES}, weights)
+        weigh({name: np.nan_to_num(runs[f"{name}_{count}"].to_numpy())[:, None] for name in CLAIM_TYPES}, weights)
         for count in ("infected", "total")
     )
     return np.asarray(parts, float), np.asarray(wholes, float)
