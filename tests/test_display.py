@@ -31,7 +31,7 @@ def results(tmp_path_factory):
 def assert_readable(shown):
     page = shown._repr_html_()
     assert page.startswith('<div class="tex2jax_ignore mathjax_ignore">') and "<script" not in page
-    (widest,) = {*re.findall(r'<td style="[^"]*width:50%[^"]*">(A panel.*?)</td>', page)}
+    (widest,) = {*re.findall(r'<td style="[^"]*width:\d+%[^"]*">(A panel.*?)</td>', page)}
     assert html.unescape(widest) == SENTENCE
 
 

@@ -22,20 +22,24 @@ def as_text(value: object) -> str:
         return f"{value:.1e}" if 0 < abs(value) < 0.001 else f"{value:.3f}"
     return "–" if value is None else printable(" ".join(str(value).split()))
 
-# %% ../../nbs/core/13_display.ipynb #1acf27a4
+# %% ../../nbs/core/13_display.ipynb #1616e6d0
 _SHORT_CHARS = 32
 _MAIN_TEXTS = ("text", "Claim")
 
 
-def column_style(name: str, cells: Sequence[str]) -> str:
-    "The CSS for the `cells` of a column."
-    lines = [line for cell in cells for line in cell.splitlines()]
-    if any(len(line) > _SHORT_CHARS for line in lines):
-        return "text-align:left;" + ("min-width:26em;width:50%" if name in _MAIN_TEXTS else "min-width:16em")
-    is_numeric = all(set(line) <= set("0123456789.,e%–−-") for line in lines)
+def _wraps(cells: Sequence[str]) -> bool:
+    return any(len(line) > _SHORT_CHARS for cell in cells for line in cell.splitlines())
+
+
+def column_style(name: str, cells: Sequence[str], is_only_text: bool = False) -> str:
+    "The CSS for the `cells` of a column. The main text gets half of the table, or all the room if it `is_only_text`."
+    if _wraps(cells):
+        main = f"min-width:26em;width:{100 if is_only_text else 50}%"
+        return f"text-align:left;{main if name in _MAIN_TEXTS else 'min-width:16em'}"
+    is_numeric = all(set(cell) <= set("0123456789.,e%–−-\n") for cell in cells)
     return f"text-align:{'right' if is_numeric else 'left'};white-space:nowrap"
 
-# %% ../../nbs/core/13_display.ipynb #ebdd059f
+# %% ../../nbs/core/13_display.ipynb #2c7f176d
 ROWS_SHOWN = 30  # of a longer table, by those who call this
 
 
@@ -44,10 +48,9 @@ def _cell(tag: str, text: str, style: str) -> str:
 
 
 def _table(rows: Sequence[Mapping[str, object]]) -> str:
-    columns = []
-    for name in rows[0]:
-        cells = [as_text(row[name]) for row in rows]
-        style = column_style(name, cells)
+    texts, columns = {name: [as_text(row[name]) for row in rows] for name in rows[0]}, []
+    for name, cells in texts.items():
+        style = column_style(name, cells, is_only_text=sum(map(_wraps, texts.values())) == 1)
         columns.append([_cell("th", as_text(name), style), *(_cell("td", cell, style) for cell in cells)])
     head, *body = (f"<tr>{''.join(row)}</tr>" for row in zip(*columns, strict=True))
     return f'<table style="table-layout:auto"><thead>{head}</thead><tbody>{"".join(body)}</tbody></table>'

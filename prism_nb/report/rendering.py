@@ -60,9 +60,10 @@ def render(template: str, *, root: str | None, mark: str, **values: Any) -> str:
     "A page. `root` leads from it to the report's folder, or is `None` for a page that stands alone."
     return _TEMPLATES.get_template(template).render(root=root, mark=mark, **values)
 
-# %% ../../nbs/pages/05_rendering.ipynb #005ac42f
+# %% ../../nbs/pages/05_rendering.ipynb #768e50c8
 _FRAME_STYLE = (
-    "<style>.prism-page{width:100%;height:44rem;border:1px solid #8885;border-radius:6px;box-sizing:border-box}"
+    "<style>.prism-page{width:100%;height:64rem;max-height:85vh;"
+    "border:1px solid #8885;border-radius:6px;box-sizing:border-box}"
     "[data-jp-theme-light=true] .prism-page,.vscode-light .prism-page{color-scheme:light}"
     "[data-jp-theme-light=false] .prism-page,.vscode-dark .prism-page{color-scheme:dark}</style>"
 )
