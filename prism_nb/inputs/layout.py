@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['Study', 'read_study']
 
-# %% ../../nbs/inputs/03_layout.ipynb #5193faf2
+# %% ../../nbs/inputs/03_layout.ipynb #e493e90a
 import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import takewhile
+from itertools import accumulate, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -121,12 +121,12 @@ class _Reader:
     def is_lab(self, folder: Path) -> bool:
         return is_lab(folder.name) or folder in self.chosen_labs
 
-# %% ../../nbs/inputs/03_layout.ipynb #fc4f2150
+# %% ../../nbs/inputs/03_layout.ipynb #e410639d
 def _between(top: Path, folder: Path) -> list[Path]:
     "The folders from just below `top` down to `folder`. A chosen lab may lie elsewhere, and stands alone."
     if not folder.is_relative_to(top):
         return [folder]
-    return [each for each in [*reversed(folder.parents), folder] if top in each.parents]
+    return [*accumulate(folder.relative_to(top).parts, Path.joinpath, initial=top)][1:]
 
 
 def _has_target_alone(listing: Listing, listings: dict[Path, Listing]) -> bool:
