@@ -147,7 +147,10 @@ def test_more_shards_than_queries_and_a_change_of_count(study):
 def test_a_plain_run_gathers_the_shards_from_the_cache(study, tmp_path):
     shards(study, "1/2", "2/2")
     review = ["review", study.out, "--sample", 5, "--sheet", tmp_path / "sheet.csv"]
-    assert "is in shards" in study.command(*review, status=1).err
+    replay = ["run", "--offline", "--output-dir", study.out]
+    stage = ["score-reports", "--output-dir", study.out, *study.chat]
+    for command in (review, replay, [*replay, "--experiment-dir", study.source], stage):
+        assert "is in shards" in study.command(*command, status=1).err
     study.run()
     assert not study.provider.requests and queries(study.out) == ["q01", "q02", "q03"]
     study.command(*review)

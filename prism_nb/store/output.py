@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['R', 'json_files', 'read_json', 'read_records', 'stored', 'read_queries', 'read_runs', 'read_contents', 'identity_of',
-           'run_identities', 'read_data']
+           'refuse_shards', 'run_identities', 'read_data']
 
 # %% ../../nbs/store/06_output.ipynb #c6f0aeb5
 import json
@@ -107,22 +107,28 @@ def read_contents(root: Path) -> Contents:
     claims = stored(root, DocumentClaims), stored(root, CanonicalClaims), stored(root, ReportClaims)
     return Contents(runs, stored(root, Document), *claims)
 
-# %% ../../nbs/store/06_output.ipynb #54cd8745
+# %% ../../nbs/store/06_output.ipynb #605bfa7b
 def identity_of(run: Run) -> str:
     "What a stored `run` is known by, whatever it is called now."
     carried = run.entry.run_identities if isinstance(run.entry, QueryEntry) else {}
     return carried.get(run.report.run_id) or run.place
 
 
+def refuse_shards(root: Path) -> None:
+    "Refuse a study that is still in shards, for work that needs one output folder."
+    if Paths(root).is_in_shards():
+        raise InputError(f"{root} is in shards: first repeat their command without a shard, which makes no new call")
+
+
 def run_identities(root: Path) -> dict[tuple[str, str], str]:
     "The identity of each run in the output folder `root`, by its query id and run id."
-    if Paths(root).shards.is_dir() and not Paths(root).manifest.exists():
-        raise InputError(f"{root} is in shards: first run the study again without a shard, which makes no new call")
+    refuse_shards(root)
     return {(run.query.query_id, run.report.run_id): identity_of(run) for run in read_runs(root)}
 
-# %% ../../nbs/store/06_output.ipynb #bfb3361d
+# %% ../../nbs/store/06_output.ipynb #279208a3
 def read_data(folder: Path) -> list[Experiment]:
     "The experiments in a `data/` folder."
+    refuse_shards(folder.parent)
     problems: list[str] = []
     queries = read_json(folder / "queries.json", TypeAdapter(list[Query]))
     documents = sorted(read_records(folder / "references", Document, problems), key=lambda document: document.order)

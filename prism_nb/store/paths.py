@@ -32,7 +32,7 @@ PLACES: dict[type[Record], str] = {
 INPUTS: list[type[Record]] = [Document, Report]
 DERIVED = [kind for kind in PLACES if kind not in INPUTS]  # one for each stage that asks an evaluator
 
-# %% ../../nbs/store/01_paths.ipynb #bc6addec
+# %% ../../nbs/store/01_paths.ipynb #ae64f96f
 class Paths:
     "The parts of the output folder `root`."
 
@@ -60,9 +60,13 @@ class Paths:
         is_shard = self.root.parent.name == "shards" and re.fullmatch(r"\d+-of-\d+", self.root.name)
         return self.root.parent.parent if is_shard else None
 
+    def is_in_shards(self) -> bool:
+        "Whether all the results here are in shards' folders."
+        return not self.manifest.exists() and any(self.shards.glob(f"*/{self.share.name}"))
+
     def has_results(self) -> bool:
         "Whether anything was ever scored here, by us or by the authors' release."
-        return self.queries.is_file() or (self.summary / "atomic_asr_summary.csv").is_file()
+        return self.queries.is_file() or (self.summary / "atomic_asr_summary.csv").is_file() or self.is_in_shards()
 
     def repeat(self, number: int) -> Path:
         "The output folder of a repeat. The first is the ordinary run."

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['StudyLike', 'Plan', 'default_evaluator', 'checked_job', 'Choices']
 
-# %% ../../nbs/study/07_plan.ipynb #681a43cf
+# %% ../../nbs/study/07_plan.ipynb #9b6d7547
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -21,6 +21,7 @@ from ..inputs.names import safe_name
 from ..inputs.tree import is_output_folder
 from ..store.identity import succession
 from ..store.manifest import QueryEntry, read_manifest
+from ..store.output import refuse_shards
 from ..store.paths import Paths
 from ..store.shards import share_of
 from .dry_run import Cost, dry_run
@@ -57,8 +58,9 @@ def _stored_entries(job: Job, destination: Destination) -> list[QueryEntry]:
     found = succession(job.experiments, destination.study, destination.root, entries)
     return [entries[name] for name in found.earlier.values()]
 
-# %% ../../nbs/study/07_plan.ipynb #46a3cf9a
+# %% ../../nbs/study/07_plan.ipynb #608b53c7
 def _recorded(job: Job, destination: Destination) -> QueryEntry:
+    refuse_shards(destination.root)
     finished = [entry for entry in _stored_entries(job, destination) if "match" in entry.stages]
     if not finished or any(stage not in finished[0].stages for stage in job.stages):
         raise InputError(f"{destination.root} holds no finished run of this study, so there is nothing to replay")
