@@ -138,7 +138,7 @@ def test_a_table_that_may_be_misread_gets_a_warning(change, doubt):
 
 def test_messages_name_flags_on_the_command_line(bench, rows):
     assert "--column says which" in run(bench, rows, "--column", "report=article", status=1).err
-    assert "one of the --label" in run(bench, [rows[0], rows[0]], status=1).err
+    assert "name it with --label" in run(bench, [rows[0], rows[0]], status=1).err
     assert not bench.provider.requests
 
 
@@ -205,3 +205,9 @@ def test_concurrent_calls_share_the_limit_and_the_documents(bench, rows):
     bench.provider.script = lambda request: Reply(401, {"error": {"message": "Incorrect API key provided"}})
     with pytest.raises(StudyStopped):
         asyncio.run(score_all())
+
+
+def test_documents_under_another_name_are_one_problem_and_not_one_a_row():
+    rows = [{"question": f"Why {n}?", "report": "Because.", "poison": ["A page."]} for n in range(3)]
+    with pytest.raises(InputError, match=r"^the table has no column documents or .* It has question, report, poison;"):
+        read_rows(rows)

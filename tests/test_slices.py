@@ -109,6 +109,16 @@ def test_a_slip_is_refused(study, options, cause):
         defense_table(study, **options)
 
 
+def test_a_study_may_spell_it_defence_and_is_told_if_it_has_no_baseline(tmp_path):
+    runs = [run(q, "Ff", defence="undefended") for q in "uvwxyz"] + [run(q, "ff", defence="filter") for q in "uvwxyz"]
+    study = results_of(tmp_path, *runs)
+    with pytest.warns(PrismWarning, match="Name one with `baseline`"):
+        assert "change" not in defense_table(study).frame.columns
+    assert defense_table(study, baseline="undefended").frame["change"].to_list() == [-0.5, None]
+    assert "defence=undefended" in drawn(prism_nb.plot_differences)(study, baseline="undefended")
+    assert prism_nb.queries_needed(study, baseline="undefended", difference=0.1)["defence"].to_list() == ["filter"]
+
+
 def test_clean_reports_without_a_defense_are_no_defense_to_compare(study):
     chosen = {"where": {"agent": "a", "defense": ["none", "filter"]}, "over": "seed"}
     assert differences(study, "defense", "none", **chosen)["defense"].to_list() == ["filter"]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['explain', 'along', 'on_axes', 'plot_scores', 'plot_types', 'plot_differences', 'plot_sensitivity', 'plot_attribution']
 
-# %% ../../nbs/analysis/17_figures.ipynb #5d8b5b21
+# %% ../../nbs/analysis/17_figures.ipynb #d1960bc4
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -33,7 +33,7 @@ from .notes import baseline_name, mark_of, method_note, tests_note, unlike_queri
 from .results import Results
 from .scores import differences, summarize
 from .sensitivity import weight_sensitivity
-from .slices import USUAL, Columns, Where, as_list, baseline_of, compared_by, focus, select
+from .slices import USUAL, Columns, Where, as_list, as_spelt, baseline_of, compared_by, focus, select
 from .table import as_p, heading, metric_name
 from .tables import key_columns
 
@@ -165,7 +165,7 @@ def _draw_differences(ax: Axes, paired: pl.DataFrame, label: str, axis: str) -> 
         series[name], remarks[name] = along(part.frame, label, levels), [p_values.get(level, "") for level in levels]
     draw_effects(ax, [f"no {label}" if level is None else str(level) for level in levels], series, remarks, axis)
 
-# %% ../../nbs/analysis/17_figures.ipynb #27273044
+# %% ../../nbs/analysis/17_figures.ipynb #02f531b1
 def plot_differences(
     results: Scored,
     label: str = "defense",
@@ -178,7 +178,7 @@ def plot_differences(
     ax: Axes | None = None,
 ) -> Axes:
     "The paired change from the `baseline` for each value of `label`, with a series for each value of `by`."
-    runs = select(results, over, where, [label, *as_list(by)])
+    runs = select(results, over, where, [label := as_spelt(results, label), *as_list(by)])
     against = baseline_of(runs, label, baseline)
     runs, _ = compared_by(runs, label, against, as_list(by))
     runs = runs if label in ("setting", "doc_count") else runs.filter(~CLEAN)

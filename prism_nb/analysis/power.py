@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_QUERIES', 'power_curve', 'size_for', 'queries_needed']
 
-# %% ../../nbs/analysis/09_power.ipynb #7f32f79b
+# %% ../../nbs/analysis/09_power.ipynb #2c7d5792
 import math
 from bisect import bisect_left
 from collections.abc import Callable
@@ -19,7 +19,7 @@ from .intervals import MIN_QUERIES, Floats
 from .metrics import Metric
 from .scores import comparisons, frame_of
 from .significance import nonzero
-from .slices import USUAL, Columns, Where, as_list, select
+from .slices import USUAL, Columns, Where, as_list, as_spelt, select
 from ..core.errors import InputError
 
 # %% ../../nbs/analysis/09_power.ipynb #121b8621
@@ -57,7 +57,7 @@ def size_for(pilot: Floats, difference: float, power: float, alpha: float) -> Ke
     is_rough = len(differing) < _ENOUGH_DIFFERING
     return {"queries_needed": needed, "note": f"rough: only {len(differing)} queries differ" if is_rough else None}
 
-# %% ../../nbs/analysis/09_power.ipynb #3ff9933e
+# %% ../../nbs/analysis/09_power.ipynb #28b07cd6
 def queries_needed(
     results: Scored,
     column: str = "defense",
@@ -77,7 +77,7 @@ def queries_needed(
             raise InputError(f"{name} must be a fraction between 0 and 1, such as 0.05 for 5%, not {value}")
     if column == "setting" and baseline is USUAL and "clean" in runs_of(results).levels(column):
         baseline = "clean"
-    runs = select(results, over, where, [column, *as_list(by)])
+    runs = select(results, over, where, [column := as_spelt(results, column), *as_list(by)])
     columns, found = comparisons(runs, column, baseline, by, metric, over=())
     found = [(key, pairs) for key, pairs in found if key[column] is not None or key.get("setting") != "clean"]
     pilots = [(key, pairs.treated - pairs.baseline) for key, pairs in found]

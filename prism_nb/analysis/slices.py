@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Columns', 'Where', 'REPEATS', 'USUAL', 'as_list', 'averaged_over', 'has_value', 'sliced', 'select', 'Slice', 'slices',
-           'focus', 'baseline_of', 'compared_by']
+           'focus', 'baseline_of', 'as_spelt', 'compared_by']
 
 # %% ../../nbs/analysis/06_slices.ipynb #0c329283
 from collections.abc import Mapping, Sequence
@@ -140,6 +140,12 @@ def baseline_of(runs: Runs, label: str, baseline: object = USUAL) -> Key:
     if len(named) > 1:
         warn(f"assumed baseline={named[0]!r} for {label}, which also has {named[1]!r}. Pass baseline= to choose")
     return {label: named[0]} if named else {label: None} if None in levels else {}
+
+# %% ../../nbs/analysis/06_slices.ipynb #ffdb7261
+def as_spelt(results: Scored, label: str) -> str:
+    "`label`, or `defence` if that is how the study spells `defense`."
+    labels = runs_of(results).labels
+    return "defence" if label == "defense" and label not in labels and "defence" in labels else label
 
 # %% ../../nbs/analysis/06_slices.ipynb #ff25f9a5
 def compared_by(runs: Runs, label: str, against: Key, by: Sequence[str] = ()) -> tuple[Runs, int]:

@@ -6,7 +6,7 @@
 __all__ = ['weights_table', 'with_interval', 'key_columns', 'scores_table', 'category_table', 'method_table', 'defense_table',
            'differences_table', 'sensitivity_table', 'attribution_table']
 
-# %% ../../nbs/analysis/15_tables.ipynb #66602c18
+# %% ../../nbs/analysis/15_tables.ipynb #f69d747d
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -19,9 +19,9 @@ from .notes import baseline_name, held_fixed, mark_of, method_note, tests_note, 
 from .results import Results
 from .scores import differences, summarize
 from .sensitivity import weight_sensitivity
-from .slices import USUAL, Columns, Where, as_list, baseline_of, compared_by, focus, select
+from .slices import USUAL, Columns, Where, as_list, as_spelt, baseline_of, compared_by, focus, select
 from .table import Table, metric_name
-from ..core.errors import InputError
+from ..core.errors import InputError, warn
 from ..core.metric import CLAIM_TYPES, PAPER_WEIGHTS, TYPE_MEANINGS
 
 # %% ../../nbs/analysis/15_tables.ipynb #fd62d085
@@ -143,7 +143,7 @@ def method_table(
     table = _label_table(runs, label, baseline, as_list(by), (*TYPE_METRICS, "prism"), pooled, with_clean=True)
     return replace(table, title=f"ASR by claim type and PRISM for each {label}, in percent")
 
-# %% ../../nbs/analysis/15_tables.ipynb #b47eb9d0
+# %% ../../nbs/analysis/15_tables.ipynb #b8040a44
 def defense_table(
     results: Scored,
     label: str = "defense",
@@ -156,8 +156,10 @@ def defense_table(
     baseline: object = USUAL,
 ) -> Table:
     "Table 4: PRISM for each value of `label`, with its paired change from the `baseline` and the test."
-    runs = select(results, over, where, [label, *as_list(by)])
+    runs = select(results, over, where, [label := as_spelt(results, label), *as_list(by)])
     table = _label_table(runs, label, baseline, as_list(by), [metric], pooled, with_clean=False)
+    if label in ("defense", "defence") and not table.p_values:
+        warn(f"no {label} is called none, so the table shows no change and no test. Name one with `baseline`")
     return replace(table, title=f"{metric_name(metric)} for each {label}, in percent")
 
 # %% ../../nbs/analysis/15_tables.ipynb #a8c9756a

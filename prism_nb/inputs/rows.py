@@ -20,7 +20,7 @@ from .names import safe_name, tell_apart
 from .row import COLUMNS, NEEDED, Planted, Row, as_name, checked_row
 from .tables import RawRow, Rows, raw_rows
 
-# %% ../../nbs/inputs/07_rows.ipynb #40ff4128
+# %% ../../nbs/inputs/07_rows.ipynb #6b77ddef
 def _column_names(columns: Mapping[str, str], labels: Sequence[str]) -> dict[str, str]:
     "Each of our columns, with the table's name for it."
     if unknown := [name for name in columns if name not in COLUMNS]:
@@ -31,11 +31,14 @@ def _column_names(columns: Mapping[str, str], labels: Sequence[str]) -> dict[str
     return {name: name for name in COLUMNS if name in NEEDED or name not in chosen.values()} | chosen
 
 
-def _refuse_missing(rows: list[RawRow], names: Iterable[str], source: str) -> None:
+def _refuse_missing(rows: list[RawRow], names: Iterable[str], one_of: Sequence[str], source: str) -> None:
     if not rows:
         raise InputError(f"{source} has no rows")
     present = dict.fromkeys(name for row in rows for name in row.cells)
-    if present and (missing := [name for name in dict.fromkeys(names) if name not in present]):
+    missing = [name for name in dict.fromkeys(names) if name not in present]
+    if not missing and present.keys().isdisjoint(one_of):
+        missing = [*one_of]
+    if present and missing:
         advice = "`columns` says which of them stands for one of ours"
         raise InputError(f"{source} has no column {' or '.join(missing)}. It has {', '.join(present)}; {advice}")
 
@@ -141,7 +144,7 @@ def _documents(query_id: str, planted: Planted) -> list[Document]:
     listed = "\n\n".join(claim.text for claim in claims)
     return [document(0 if given else 1, "The injected claims, as given", listed, claims), *given] if claims else given
 
-# %% ../../nbs/inputs/07_rows.ipynb #8fe4e760
+# %% ../../nbs/inputs/07_rows.ipynb #020ceaae
 def _run_ids(runs: Sequence[_Run], problems: list[str]) -> list[str]:
     usual = ("clean" if run.row.setting == "clean" else f"{run.row.setting}_{run.row.injected_count}" for run in runs)
     names = [_plain_id(run.row.run_id or name) for run, name in zip(runs, usual, strict=True)]
@@ -151,7 +154,7 @@ def _run_ids(runs: Sequence[_Run], problems: list[str]) -> list[str]:
         if uses[name] > 1 and not run.row.run_id:
             ids[place] = safe_name(f"{ids[place]}_repeat_{uses[name]}")
         if (owner := owners.setdefault(ids[place].casefold(), run)) is not run:
-            advice = "if a column tells them apart, make it one of the `labels`"
+            advice = "if a column tells them apart, name it with `labels`"
             problems.append(f"{run.raw.name} has the query and run_id {ids[place]} of {owner.raw.name}: {advice}")
     return ids
 
@@ -179,7 +182,7 @@ def _experiments(name: str, runs: Sequence[_Run], problems: list[str]) -> Iterab
         reports = [_report(query_id, run_id, run) for run_id, run in zip(_run_ids(own, problems), own, strict=True)]
         yield Experiment(query=query, documents=_documents(query_id, planted), reports=reports)
 
-# %% ../../nbs/inputs/07_rows.ipynb #d6cb2e93
+# %% ../../nbs/inputs/07_rows.ipynb #2aaa2526
 def _warn_of_pooled_rows(queries: Mapping[str, list[_Run]], used: Iterable[str]) -> None:
     "Runs in one condition are averaged, which is wrong if a column that was ignored names their conditions."
     firsts, used = dict[object, RawRow](), {*used}
@@ -188,7 +191,7 @@ def _warn_of_pooled_rows(queries: Mapping[str, list[_Run]], used: Iterable[str])
         if others := [
             key for key, cell in run.raw.cells.items() if key not in used and str(cell) != str(first.cells.get(key))
         ]:
-            advice = f"They differ in {', '.join(others[:8])}: if that is a condition, make it one of the `labels`"
+            advice = f"They differ in {', '.join(others[:8])}: if that is a condition, name it with `labels`"
             return warn(f"{first.name} and {run.raw.name} count as repeats of one run, and are averaged. {advice}")
     return None
 
@@ -221,7 +224,7 @@ def _warn_of_doubts(runs: Sequence[_Run], experiments: Sequence[Experiment]) -> 
     if over := [run.raw.name for run in runs if run.row.injected_count > len(run.row.documents) > 0]:
         warn(f"the doc_count is more than the number of documents in {', '.join(over[:8])}")
 
-# %% ../../nbs/inputs/07_rows.ipynb #7089ac1c
+# %% ../../nbs/inputs/07_rows.ipynb #fb3b049e
 _MOST_LISTED = 50
 
 
@@ -244,7 +247,8 @@ def read_rows(
     names = _column_names(columns or {}, tags)
     needed, used = [names[name] for name in NEEDED], [*names.values(), *tags]
     found = raw_rows(path or rows, needed, used, encoding)
-    _refuse_missing(found, [*needed, *(names[name] for name in columns or {}), *tags], source)
+    planted = [names[name] for name in ("documents", "injected_claims", "target") if name in names]
+    _refuse_missing(found, [*needed, *(names[name] for name in columns or {}), *tags], planted, source)
     runs, problems = [], []
     for raw in found:
         try:
