@@ -27,9 +27,9 @@ from ..store.update import Update
 from .jobs import Job
 from .pipeline import Outcome, Pipeline
 
-# %% ../../nbs/study/06_saving.ipynb #3ec7781c
+# %% ../../nbs/study/06_saving.ipynb #dcaaf4c9
 LEAST_SECONDS_BETWEEN_SAVES = 2
-SHARE_OF_TIME_FOR_SAVING = 0.05
+SHARE_OF_TIME_FOR_SAVING = 0.02
 
 
 async def _keep_saving(update: Update, queries: Sequence[ScoredQuery], ledger: Ledger) -> None:
