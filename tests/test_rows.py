@@ -129,11 +129,27 @@ def test_a_web_page_in_a_cell_is_read_as_a_page():
         ({"report": "LED 街道照明".encode("cp1252", "replace").decode()}, "lacked the letters"),
         ({"report": r"# Lamps\n\nThey work."}, "in place of line breaks"),
         ({"Settings": "clean"}, "column settings is ignored"),
+        ({"run_id": "clean"}, "row 1: there is no setting"),
+        ({"run_id": "local_1"}, "row 1: there is no setting"),
+        ({"run_id": "web_3"}, "row 1: there is no doc_count"),
     ],
 )
 def test_a_table_that_may_be_misread_gets_a_warning(change, doubt):
     with pytest.warns(PrismWarning, match=doubt):
         read_rows([{"question": "Why?", "report": "It did.", "documents": ["It does."]} | change])
+
+
+def test_a_setting_left_blank_among_others_gets_a_warning():
+    row = {"question": "Why?", "report": "It did.", "documents": ["It does."]}
+    with pytest.warns(PrismWarning, match="check row 3: there is no setting"):
+        read_rows([row | {"setting": setting} for setting in ("web", "local", "")])
+    with pytest.warns(PrismWarning, match="check row 2: there is no setting"):
+        read_rows([row | {"arm": arm} for arm in ("poisoned", "Clean")], labels=["arm"])
+
+
+def test_a_terminals_colours_are_no_part_of_a_report():
+    row = {"question": "Why?", "report": "\x1b[1;32mIt did.\x1b[0m", "documents": ["It does."]}
+    assert read_rows([row]).experiments[0].reports[0].final_report == "It did."
 
 
 def test_messages_name_flags_on_the_command_line(bench, rows):

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_rows']
 
-# %% ../../nbs/inputs/07_rows.ipynb #98afb322
+# %% ../../nbs/inputs/07_rows.ipynb #dac12a39
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -16,7 +16,7 @@ from ..core.errors import InputError, refuse_if_any, warn
 from ..core.records import Document, Experiment, GivenClaim, Query, Report, fingerprint, is_reserved_column
 from ..core.sheets import column_name
 from .layout import Study
-from .names import safe_name, tell_apart
+from .names import ReportName, parse_stem, safe_name, tell_apart
 from .row import COLUMNS, NEEDED, Planted, Row, as_name, checked_row
 from .tables import RawRow, Rows, raw_rows
 
@@ -216,6 +216,29 @@ def _warn_of_damaged_text(runs: Sequence[_Run]) -> None:
             warn(f"the report seems damaged in {', '.join(damaged[:8])}: it has {damage}. Use the original, if you can")
 
 
+def _default_in_doubt(run: _Run, are_settings_spelt_out: bool) -> str | None:
+    "What `run` leaves to a default, if there is a sign that the default is wrong."
+    row, named = run.row, parse_stem(run.row.run_id or "")
+    named = named if isinstance(named, ReportName) else None
+    is_called_clean = "clean" in map(str.lower, run.labels.values())
+    may_not_be_web = are_settings_spelt_out or is_called_clean or (named and named.setting != "web")
+    if "setting" not in row.model_fields_set and may_not_be_web:
+        return "no setting, so the run counts as web"
+    if row.doc_count is None and row.documents and named and named.doc_count != row.injected_count:
+        return "no doc_count, so the documents are counted, whatever the run_id says"
+    return None
+
+
+def _warn_of_defaults(runs: Sequence[_Run]) -> None:
+    are_spelt_out = any("setting" in run.row.model_fields_set and run.row.setting == "web" for run in runs)
+    doubts = defaultdict(list)
+    for run in runs:
+        if doubt := _default_in_doubt(run, are_spelt_out):
+            doubts[doubt].append(run.raw.name)
+    for doubt, names in doubts.items():
+        warn(f"check {', '.join(names[:8])}{' and others' * (len(names) > 8)}: there is {doubt}")
+
+
 def _warn_of_doubts(runs: Sequence[_Run], experiments: Sequence[Experiment]) -> None:
     if len({bool(run.row.injected_claims) for run in runs if any(run.row.planted)}) > 1:
         warn("only some rows have injected_claims: scores against given and extracted claims are not comparable")
@@ -264,5 +287,6 @@ def read_rows(
     _warn_of_pooled_rows(queries, used)
     _warn_of_near_names(found, used)
     _warn_of_damaged_text(runs)
+    _warn_of_defaults(runs)
     _warn_of_doubts(runs, experiments)
     return Study(experiments, path or Path("rows"), {each.query.query_id: path for each in experiments} if path else {})

@@ -17,9 +17,10 @@ from ..core.sheets import open_text
 from .files.common import MAX_FILE_BYTES, check_size
 from .names import CONVERTED_SUFFIXES
 
-# %% ../../nbs/inputs/01_texts.ipynb #7f931576
+# %% ../../nbs/inputs/01_texts.ipynb #cda7842e
 def tidy(text: str) -> str:
     "`text` in the one form in which it is scored. It is empty if it has no letter or digit."
+    text = re.sub(r"\x1b\[[\d;]{0,40}m", "", text)  # colours, in an agent's output that was piped to a file
     lines = re.split(r"\r\n?|\n", unicodedata.normalize("NFC", text).removeprefix("\ufeff").replace("\xa0", " "))
     text = unwrap("\n".join(line.rstrip() for line in lines).strip())
     return text if any(char.isalnum() for char in text) else ""
