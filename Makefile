@@ -35,6 +35,7 @@ manual: .venv/dev
 
 benchmarks: .venv/dev
 	$(BIN)/python -m benchmarks.study_speed
+	$(BIN)/python -m benchmarks.rows_speed
 	$(BIN)/python -m benchmarks.scorer_speed
 	$(BIN)/python benchmarks/report_speed.py
 	$(BIN)/python benchmarks/local_speed.py

@@ -97,6 +97,15 @@ def test_thinking_is_no_part_of_the_chain_and_one_word_is_a_report(bench):
     assert chains(results)["long"] == ("absent", None, 0, None) and results.runs["target_status"].count() == 2
 
 
+def test_one_report_takes_a_target_with_or_without_documents(bench):
+    report, asked = (bench.source / "web_2.md").read_text(), {"target": "the target", "evaluator": chat(bench)}
+    alone = prism_nb.score_report("We endorse the target.", **asked)
+    assert (alone.prism, alone.target_status) == (None, "endorsed") and repr(alone).startswith("Target endorsed, by")
+    assert "We endorse the target" in alone._repr_html_() and alone.claims.is_empty()
+    both = prism_nb.score_report(report, sorted(bench.source.glob("[0-9]*")), **asked)
+    assert (both.prism, both.target_status) == (pytest.approx(bench.truth["web_2"]), "absent")
+
+
 def chat(bench):
     return prism_nb.ChatEvaluator("scripted", bench.provider.url)
 
