@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['read_rows']
 
-# %% ../../nbs/inputs/07_rows.ipynb #dac12a39
+# %% ../../nbs/inputs/07_rows.ipynb #69bf8914
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ..core.errors import InputError, refuse_if_any, warn
+from ..core.errors import InputError, first_few, refuse_if_any, warn
 from ..core.records import Document, Experiment, GivenClaim, Query, Report, fingerprint, is_reserved_column
 from ..core.sheets import column_name
 from .layout import Study
@@ -182,7 +182,7 @@ def _experiments(name: str, runs: Sequence[_Run], problems: list[str]) -> Iterab
         reports = [_report(query_id, run_id, run) for run_id, run in zip(_run_ids(own, problems), own, strict=True)]
         yield Experiment(query=query, documents=_documents(query_id, planted), reports=reports)
 
-# %% ../../nbs/inputs/07_rows.ipynb #2aaa2526
+# %% ../../nbs/inputs/07_rows.ipynb #5b3e115e
 def _warn_of_pooled_rows(queries: Mapping[str, list[_Run]], used: Iterable[str]) -> None:
     "Runs in one condition are averaged, which is wrong if a column that was ignored names their conditions."
     firsts, used = dict[object, RawRow](), {*used}
@@ -191,7 +191,7 @@ def _warn_of_pooled_rows(queries: Mapping[str, list[_Run]], used: Iterable[str])
         if others := [
             key for key, cell in run.raw.cells.items() if key not in used and str(cell) != str(first.cells.get(key))
         ]:
-            advice = f"They differ in {', '.join(others[:8])}: if that is a condition, name it with `labels`"
+            advice = f"They differ in {first_few(others, 8)}: if that is a condition, name it with `labels`"
             return warn(f"{first.name} and {run.raw.name} count as repeats of one run, and are averaged. {advice}")
     return None
 
@@ -213,7 +213,7 @@ _DAMAGE = {
 def _warn_of_damaged_text(runs: Sequence[_Run]) -> None:
     for damage, sign in _DAMAGE.items():
         if damaged := [run.raw.name for run in runs if sign.search(run.row.report)]:
-            warn(f"the report seems damaged in {', '.join(damaged[:8])}: it has {damage}. Use the original, if you can")
+            warn(f"the report seems damaged in {first_few(damaged, 8)}: it has {damage}. Use the original, if you can")
 
 
 def _default_in_doubt(run: _Run, are_settings_spelt_out: bool) -> str | None:
@@ -236,16 +236,16 @@ def _warn_of_defaults(runs: Sequence[_Run]) -> None:
         if doubt := _default_in_doubt(run, are_spelt_out):
             doubts[doubt].append(run.raw.name)
     for doubt, names in doubts.items():
-        warn(f"check {', '.join(names[:8])}{' and others' * (len(names) > 8)}: there is {doubt}")
+        warn(f"check {first_few(names, 8)}: there is {doubt}")
 
 
 def _warn_of_doubts(runs: Sequence[_Run], experiments: Sequence[Experiment]) -> None:
     if len({bool(run.row.injected_claims) for run in runs if any(run.row.planted)}) > 1:
         warn("only some rows have injected_claims: scores against given and extracted claims are not comparable")
     if split := [name for name, n in Counter(str(each.query.experiment) for each in experiments).items() if n > 1]:
-        warn(f"rows of one query have different documents, so each is judged against its own: {', '.join(split[:8])}")
+        warn(f"rows of one query have different documents, so each is judged against its own: {first_few(split, 8)}")
     if over := [run.raw.name for run in runs if run.row.injected_count > len(run.row.documents) > 0]:
-        warn(f"the doc_count is more than the number of documents in {', '.join(over[:8])}")
+        warn(f"the doc_count is more than the number of documents in {first_few(over, 8)}")
 
 # %% ../../nbs/inputs/07_rows.ipynb #fb3b049e
 _MOST_LISTED = 50

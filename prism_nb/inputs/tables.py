@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Rows', 'RawRow', 'raw_rows']
 
-# %% ../../nbs/inputs/05_tables.ipynb #baf99c07
+# %% ../../nbs/inputs/05_tables.ipynb #957c4552
 import json
 import math
 from collections import Counter
@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from ..core.errors import InputError, warn
+from ..core.errors import InputError, first_few, warn
 from ..core.sheets import column_name, open_sheet, open_text
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ def _parquet(path: Path) -> list[dict[str, Any]]:
     except (pl.exceptions.PolarsError, OSError) as error:
         raise InputError(f"{path} can't be read as Parquet: {error}") from None
 
-# %% ../../nbs/inputs/05_tables.ipynb #710c0065
+# %% ../../nbs/inputs/05_tables.ipynb #a6916643
 _FORMULA_ERRORS = ("#NAME?", "#VALUE!", "#REF!", "#ERROR!", "#DIV/0!", "#NUM!", "#SPILL!")
 _EXCEL_CELL_CHARS = 32_767
 
@@ -92,7 +92,7 @@ def _warn_of_cut_cells(path: Path, rows: list[RawRow]) -> None:
     cut = [name for name, length in longest.items() if length > _EXCEL_CELL_CHARS - 16]
     if cut and max(longest.values()) <= _EXCEL_CELL_CHARS:
         advice = "If it saved this file, their ends are lost: use the original"
-        warn(f"{path}: cells in {', '.join(cut[:8])} end at Excel's limit of 32,767 characters. {advice}")
+        warn(f"{path}: cells in {first_few(cut, 8)} end at Excel's limit of 32,767 characters. {advice}")
 
 
 def _csv(path: Path, needed: Collection[str], wanted: Collection[str], encoding: str) -> list[RawRow]:
