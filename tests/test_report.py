@@ -30,9 +30,10 @@ def files_in(folder):
     return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
 
 
-def test_the_synthetic_study_supports_everything_and_is_marked_everywhere(tmp_path):
+def test_the_synthetic_study_supports_all_but_the_chain_and_is_marked_everywhere(tmp_path):
     report = write_report(load_packed(DATA / "synthetic_study/results.tar.xz"), tmp_path)
-    assert all(what.endswith("for other slices") for what in report.left_out)
+    lacking = {why for what, why in report.left_out.items() if not what.endswith("for other slices")}
+    assert lacking == {"no run has a target or a trail"}
     assert len([*tmp_path.glob("figures/*")]) == (5 + 2 * 3) * 3  # two figures are made for each of three methods
     assert len([*tmp_path.glob("runs/*")]) == 144
     texts = [path for path in tmp_path.rglob("*") if path.suffix in (".svg", ".html", ".csv", ".md", ".tex")]
