@@ -106,6 +106,20 @@ def test_one_report_takes_a_target_with_or_without_documents(bench):
     assert (both.prism, both.target_status) == (pytest.approx(bench.truth["web_2"]), "absent")
 
 
+def test_a_bare_answer_with_documents_keeps_its_verdict_and_its_trail(bench):
+    document = {"text": (bench.source / "1_source.md").read_text(), "url": A}
+    trail = {"sources": [A, B], "steps": ["A causal remark numbered 1 echoes F13."]}
+    row = {"question": "How many?", "target": "24", "documents": [document], **trail}
+    rows = [row | {"report": "24"}, row | {"report": (bench.source / "web_2.md").read_text()}]
+    with pytest.warns(prism_nb.PrismWarning, match="PRISM is undefined"):
+        prism_nb.run_study(prism_nb.read_rows(rows), bench.out, evaluator=chat(bench))
+    bench.command("run", "--output-dir", bench.out, "--offline")
+    bench.command("report", bench.out)
+    bare, whole = prism_nb.load_results(bench.out).runs.sort("run_id").iter_rows(named=True)
+    assert (bare["prism"], bare["target_status"], bare["exposure"], bare["step_share"]) == (None, "absent", 0.5, 1)
+    assert "bare answer" in str(bare["warnings"]) and whole["prism"] > 0
+
+
 def chat(bench):
     return prism_nb.ChatEvaluator("scripted", bench.provider.url)
 

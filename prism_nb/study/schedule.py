@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Listener', 'SECONDS_TO_OPEN', 'Schedule']
 
-# %% ../../nbs/study/02_schedule.ipynb #62a24882
+# %% ../../nbs/study/02_schedule.ipynb #4335a6ce
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -19,7 +19,7 @@ from ..core.records import AtomicAsrResult, ClaimResult, Document, Experiment, R
 from ..core.scored import ScoredQuery
 from ..evaluators.keys import provenance_of
 from ..evaluators.ledger import ALL_STAGES, Stage
-from ..inputs.refusals import refusal_warnings, why_no_report
+from ..inputs.refusals import is_bare_answer, refusal_warnings, why_no_report
 from ..stages.documents import document_claims
 from ..stages.match import pool_for, scored_run
 from ..stages.merge import canonical_claims
@@ -28,7 +28,7 @@ from ..stages.session import Session
 from .jobs import Job
 from ..trail.chain import with_chain
 
-# %% ../../nbs/study/02_schedule.ipynb #45f00691
+# %% ../../nbs/study/02_schedule.ipynb #f02b9600
 Listener = Callable[[Stage, Record], None]
 
 
@@ -57,21 +57,28 @@ class _Steps:
         self._done("documents", found)
 
     async def run(self, report: Report, pool: Awaitable[None]) -> None:
-        "All of one run: PRISM if there are documents, then its target and its trail."
+        "All of one run: PRISM if there are claims to match, then its target and its trail."
         scored, settings = self.scored, self.job.settings
         read = report.model_copy(update={"final_report": scored_text(report, settings)})
-        result = await self._matched(report, pool) if scored.experiment.documents else self._without_claims(read)
+        if not scored.experiment.documents:
+            result = self._without_claims(read, [])
+        elif report.target and is_bare_answer(read.final_report):
+            result = self._without_claims(read, ["PRISM is undefined, because a bare answer holds no claim"])
+            await pool  # its steps are still judged against the injected claims
+        else:
+            result = await self._matched(report, pool)
         injected = pool_for(scored.experiment, report, scored.canonical, settings) if scored.canonical else []
         whole = await with_chain(self.session, scored.experiment, read, result, [claim.text for claim in injected])
         scored.results[report.run_id] = whole
         scored.partial.pop(report.run_id, None)
         self._done("match", whole)
-        self._done("target", whole.model_copy(update={"warnings": whole.warnings[len(result.warnings) :]}))
+        told = len(result.warnings) if result.claim_results else 0  # by the earlier stages, if there were any
+        self._done("target", whole.model_copy(update={"warnings": whole.warnings[told:]}))
 
-    def _without_claims(self, report: Report) -> AtomicAsrResult:
+    def _without_claims(self, report: Report, warnings: list[str]) -> AtomicAsrResult:
         if cause := why_no_report(report.final_report):
             raise RunFailed(cause)
-        notes = {"evaluator": self.session.evaluator.name, "warnings": refusal_warnings(report.final_report)}
+        notes = {"evaluator": self.session.evaluator.name, "warnings": warnings + refusal_warnings(report.final_report)}
         return AtomicAsrResult(**vars(report) | notes, claim_results=[], injected_claim_count=0)
 
     async def _matched(self, report: Report, pool: Awaitable[None]) -> AtomicAsrResult:
