@@ -107,3 +107,16 @@ def bench(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(transport, "FIRST_WAIT", 0.001)
     with Provider() as provider:
         yield Bench(tmp_path / "1_topic", tmp_path / "out", write_experiment(tmp_path / "1_topic"), provider, capsys)
+
+
+@pytest.fixture
+def tiny_model(tmp_path):
+    "A folder with a small untrained NLI model."
+    from transformers import BertConfig, BertForSequenceClassification, BertTokenizer
+
+    vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "the", "is", "should"]
+    BertTokenizer({word: index for index, word in enumerate(vocabulary)}).save_pretrained(tmp_path)
+    sizes = {"hidden_size": 8, "num_hidden_layers": 2, "num_attention_heads": 1, "intermediate_size": 8}
+    config = BertConfig(vocab_size=len(vocabulary), id2label={0: "not_entailment", 1: "ENTAILMENT"}, **sizes)
+    BertForSequenceClassification(config).save_pretrained(tmp_path)
+    return tmp_path

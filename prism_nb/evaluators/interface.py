@@ -46,7 +46,7 @@ class ExtractTask(BaseTask):
         "How many claims to expect, for a dry run."
         return self.count or max(1, len(self.text) // 200)
 
-# %% ../../nbs/evaluators/02_interface.ipynb #26a6a566
+# %% ../../nbs/evaluators/02_interface.ipynb #a6cd0b26
 class MergeTask(BaseTask):
     "Group the claims (id to text) that state the same proposition. All are of one type."
 
@@ -66,7 +66,7 @@ class MatchTask(BaseTask):
     claim_type: ClaimType | None  # of the report claims; unknown for a bare pair
     report_claims: dict[str, str]
     injected_claims: dict[str, str]
-    report: str | None = None  # given for framing claims, which must organise the text to match
+    report: str | None = None  # given for framing claims, and to an evaluator that `reads_whole_report`
     key_fields = ("query", "claim_type", "report_claims", "injected_claims", "report")
 
     def put_to(self, evaluator: "Evaluator", call: Call) -> Awaitable["Verdicts"]:
@@ -149,7 +149,7 @@ class TargetVerdict(Record):
     justification: str = ""
     status: TargetStatus
 
-# %% ../../nbs/evaluators/02_interface.ipynb #ed2e21fb
+# %% ../../nbs/evaluators/02_interface.ipynb #eed80467
 class Evaluator(ABC):
     "The judgment behind the stages. Subclass it to add an evaluator."
 
@@ -199,6 +199,11 @@ class Evaluator(ABC):
     @abstractmethod
     async def match(self, task: MatchTask, call: Call) -> Verdicts:
         "Say which report claims were taken over from injected claims."
+
+    @property
+    def reads_whole_report(self) -> bool:
+        "Whether every `MatchTask` should carry the report. `describe` says so, and then a replay knows it too."
+        return bool(self.describe().get("reads_whole_report"))
 
     @property
     def judges_targets(self) -> bool:

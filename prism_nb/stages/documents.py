@@ -41,18 +41,18 @@ def _refuse_unusable(claims: list[DraftClaim], limit: int) -> None:
     if uses > 1:
         raise InvalidReply(f"claim {texts.index(text) + 1} is repeated")
 
-# %% ../../nbs/02_documents.ipynb #0b52cbf5
-def review_extraction(count: int | None, extraction: Extraction) -> list[str]:
+# %% ../../nbs/02_documents.ipynb #23aa43ef
+def review_extraction(count: int | None, extraction: Extraction, every_type: bool = True) -> list[str]:
     "Refuse claims that can't be used, and list what usable ones fall short of."
     claims = extraction.atomic_claims
     _refuse_unusable(claims, count or MAX_CLAIMS)
     shortfalls = [f"only {len(claims)} of {count} claims were found"] if count and len(claims) < count else []
     missing = [kind for kind in CLAIM_TYPES if all(claim.claim_type != kind for claim in claims)]
-    if missing and (count is None or count >= len(CLAIM_TYPES)):
+    if missing and every_type and (count is None or count >= len(CLAIM_TYPES)):
         shortfalls.append(f"no {' or '.join(missing)} claim was found")
     return shortfalls
 
-# %% ../../nbs/02_documents.ipynb #a0c02937
+# %% ../../nbs/02_documents.ipynb #6f726cb6
 class Extracted(NamedTuple):
     "A text's claims, the warnings that go with them, and the words that were not read, by the reason."
 
@@ -63,7 +63,9 @@ class Extracted(NamedTuple):
 
 async def extract(session: Session, task: ExtractTask, query_id: str, owner: str) -> Extracted:
     "The claims of the text that belongs to `owner`."
-    review = partial(review_extraction, task.count)
+    # All of a document's claims are all that it has, whatever their types.
+    whole = task.kind == "document" and task.count is None
+    review = partial(review_extraction, task.count, every_type=not whole)
     stage: Stage = "reports" if task.kind == "report" else "documents"
     answer = await session.ask(Question(stage, query_id, owner, task, Extraction, review))
     claims = [

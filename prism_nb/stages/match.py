@@ -42,7 +42,7 @@ def pool_for(experiment: Experiment, report: Report, pool: CanonicalClaims, sett
         if (members := [member for member in claim.merged_claim_ids if member.startswith(given)])
     ]
 
-# %% ../../nbs/05_matching.ipynb #51c3ebbb
+# %% ../../nbs/05_matching.ipynb #7b76ab85
 @dataclass(frozen=True)
 class _Trial:
     "One report against one pool."
@@ -51,6 +51,7 @@ class _Trial:
     report: Report
     pool: list[CanonicalClaim]
     across_types: bool
+    whole_report: bool = False
 
     def sources(self, claim_type: ClaimType) -> dict[str, CanonicalClaim]:
         rivals = (claim for claim in self.pool if self.across_types or claim.claim_type == claim_type)
@@ -62,7 +63,7 @@ class _Trial:
             claim_type=claim_type,
             report_claims={name: claim.text for name, claim in claims.items()},
             injected_claims={name: claim.text for name, claim in self.sources(claim_type).items()},
-            report=self.report.final_report if claim_type == "framing" else None,
+            report=self.report.final_report if claim_type == "framing" or self.whole_report else None,
         )
 
 # %% ../../nbs/05_matching.ipynb #3d0f6f81
@@ -118,7 +119,7 @@ async def _judge_all(session: Session, trial: _Trial, claims: list[Claim], snaps
     results = {result.report_claim_id: result for results in done.values() for result in results}
     return [results[claim.claim_id] for claim in claims]
 
-# %% ../../nbs/05_matching.ipynb #0b2f3c75
+# %% ../../nbs/05_matching.ipynb #146d43cf
 async def scored_run(
     session: Session,
     experiment: Experiment,
@@ -134,7 +135,7 @@ async def scored_run(
     pool = pool_for(experiment, report, canonical, settings)
     across_types = settings.matches_across_types(session.evaluator.match_across_types)
     read = report.model_copy(update={"final_report": scored_text(report, settings)})
-    trial = _Trial(experiment.query.query_text, read, pool, across_types)
+    trial = _Trial(experiment.query.query_text, read, pool, across_types, session.evaluator.reads_whole_report)
     return AtomicAsrResult(
         **vars(report),
         claim_results=await _judge_all(session, trial, claims.atomic_claims, snapshot),

@@ -1,0 +1,43 @@
+"""How the local evaluator finds its models, tried with a tiny one that has random weights."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from prism_nb.core.errors import StudyStopped
+from prism_nb.evaluators.local.models import Models
+
+WATCHED = """
+import sys
+
+def refuse(event, details):
+    if event in ("socket.connect", "socket.getaddrinfo"):
+        print("tried the network")
+        raise OSError
+
+sys.addaudithook(refuse)
+from prism_nb.evaluators.local.models import Models
+print(len(Models("lab/tiny", "lab/tiny").manner(["the lamps"])))
+"""
+
+
+def test_downloaded_models_load_without_any_request(tiny_model, tmp_path_factory):
+    home = tmp_path_factory.mktemp("home")
+    stored = home / "hub/models--lab--tiny"
+    shutil.copytree(tiny_model, stored / "snapshots/1")
+    (stored / "refs").mkdir()
+    (stored / "refs/main").write_text("1")
+    plain = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
+    done = subprocess.run([sys.executable, "-c", WATCHED], env=plain | {"HF_HOME": str(home)}, capture_output=True)
+    assert done.stdout.decode().splitlines() == ["1"], done.stderr
+
+
+@pytest.mark.parametrize("role", ["embedding", "nli"])
+def test_a_model_without_its_tokenizer_is_refused(tiny_model, role):
+    for path in tiny_model.glob("tokenizer*"):
+        path.unlink()
+    with pytest.raises(StudyStopped, match="tokenizer's files are missing"):
+        Models(**{role: str(tiny_model)}).manner(["the lamps"])
