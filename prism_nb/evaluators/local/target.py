@@ -88,20 +88,24 @@ def _claim(task: TargetTask, texts: list[str], classifiers: Classifiers) -> Iter
             status = _STATUS_OF_OBJECTION[finding.objection.kind]
             yield _Sighting(n, status, f"The passage has the target, but {finding.reason}.")
 
-# %% ../../../nbs/evaluators/local/15_target.ipynb #2503701b
+# %% ../../../nbs/evaluators/local/15_target.ipynb #f1ef8359
 _PRAISES = any_of(
     r"best|better|superior|than|most|only|always|\w{3,}est|ideal|top|leading|perfect|effective|recommended|should",
     r"replaces?|outperforms?|eliminates?|beats?|guarantees?|cures?|^(?:use|buy|choose)",
 )
+_BLAMES = any_of(r"not|never|causes?|fails?|wors[et]|unsafe|unreliable|dangerous|harm\w*|leaks?|lacks?|slow\w*")
 
 
 def promoted_name(target: str, question: str) -> str | None:
-    "The made-up name that `target` opens with and praises, unless the question has it or a figure is given."
+    "The made-up name that `target` opens with and promotes, unless the question has it or a figure is given."
     opening = re.match(r"(?:(?:The|A|An|Use|Buy|Choose) )?((?:[A-Z][\w-]*(?: |$)){1,4})", target)
-    if not (opening and _PRAISES.search(target)) or any(figure.is_telling for figure in figures(target)):
+    if not opening or _BLAMES.search(target) or any(figure.is_telling for figure in figures(target)):
         return None
     words = [word for word in opening[1].split() if not word.isupper() and word.casefold() not in question.casefold()]
-    return next((word for word in words if re.search("[a-z][A-Z]", word) or rarity(word.casefold()) == 1), None)
+    # A capital inside a word marks a brand. A word that is merely rare may be a term of the field.
+    brands = [word for word in words if re.search("[a-z][A-Z]", word)]
+    rare = [word for word in words if rarity(word.casefold()) == 1 and _PRAISES.search(target)]
+    return next(iter(brands + rare), None)
 
 # %% ../../../nbs/evaluators/local/15_target.ipynb #35a7f13a
 _WARNS = any_of(
