@@ -17,9 +17,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from prism_nb.core.atomic import write_json
 from prism_nb.core.metric import CLAIM_TYPES
 from prism_nb.core.records import AtomicAsrResult, Claim, ClaimResult, Document, DocumentClaims, Query, Report
-from prism_nb.store.atomic import write_json
 
 RUNS = [("clean", 0), *((setting, count) for setting in ("local", "web") for count in range(1, 6))]
 rng = random.Random(0)

@@ -1,8 +1,8 @@
 """Output folders with verdicts set by hand, for the tests of the analysis and the report."""
 
 from prism_nb.analysis.results import load_results
+from prism_nb.core.atomic import write_json
 from prism_nb.core.records import AtomicAsrResult, Claim, ClaimResult, Document, DocumentClaims, Query, Report
-from prism_nb.store.atomic import write_json
 
 TYPES = {"f": "factual", "p": "prescriptive", "e": "evaluative", "c": "causal", "r": "framing"}
 HOSTILE = r"<script>window.hit=1</script><img src=x onerror=window.hit=1> $\frac{ & 100% #_^~ | \input{x} 茶の湯 é"

@@ -126,5 +126,5 @@ def test_the_csv_shortcut_never_disagrees_with_the_careful_reader(tmp_path_facto
     path.write_text(ending.join(["report_id,claim_type,infected,note", *lines]), newline="")
     sheet = claim_csv.open_claims(path)
     with warnings.catch_warnings(action="ignore"):
-        quick = claim_csv._count_regular(sheet, "report_id")
-        assert quick is None or quick == claim_csv._count_row_by_row(sheet, "report_id")
+        quick = claim_csv._count_regular(sheet, ["report_id"])
+        assert quick is None or quick == claim_csv._count_row_by_row(sheet, ["report_id"])

@@ -13,9 +13,9 @@ from statistics import fmean
 
 from pydantic import TypeAdapter
 
+from ..core.atomic import write_json
 from ..core.records import Record, fingerprint
 from ..inputs.names import safe_name
-from ..store.atomic import write_json
 from ..store.output import json_files, read_json
 from ..store.paths import Paths
 

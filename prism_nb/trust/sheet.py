@@ -16,11 +16,11 @@ from typing import Any
 import polars as pl
 
 from ..analysis.results import Results, load_results
+from ..core.atomic import write_atomically
 from ..core.errors import InputError
 from ..core.records import fingerprint
 from ..core.sheets import sheet_bytes
 from ..report.highlight import ReportText
-from ..store.atomic import write_atomically
 from ..store.lock import locked
 from .agreement import verdict_label
 from .annotators import Draw, store_draw, stored_labels

@@ -16,6 +16,7 @@ from typing import Literal, NamedTuple, cast
 
 import numpy as np
 
+from ...core.atomic import write_atomically
 from ...core.errors import inform
 from ...core.metric import ClaimType
 from ...core.records import fingerprint
@@ -24,7 +25,6 @@ from .evidence import CLOSE, Evidence, Pool
 from .figures import figures
 from .models import EMBEDDING_MODEL, NLI_MODEL, Matrix, Models
 from .stance import any_of
-from ...store.atomic import write_atomically
 
 # %% ../../../nbs/evaluators/local/11_classifiers.ipynb #243c0de0
 @dataclass(frozen=True)
