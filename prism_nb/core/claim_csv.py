@@ -52,7 +52,7 @@ CONDITION_COLUMNS = (
     *("depth", "research_depth", "seed", "repeat", "trial", "condition"),
 )
 
-# %% ../../nbs/core/06_claim_csv.ipynb #0286d874
+# %% ../../nbs/core/06_claim_csv.ipynb #1c48cd77
 SHORTCUT_BYTES = 2**20  # below this, importing polars takes longer than reading the file
 
 Counted = Counter[tuple[tuple[str, ...], str, bool]]  # the cells that are grouped by, claim type, infected
@@ -67,19 +67,24 @@ def _distinct_cells(sheet: Sheet, columns: list[str]) -> list[tuple[str | None, 
         sheet.path, has_header=False, skip_lines=sheet.header_line, separator=sheet.delimiter, schema=schema, glob=False
     )
     keys = [pl.nth(sheet.columns.index(name)).alias(f"key{place}") for place, name in enumerate(columns)]
-    counts = rows.filter(pl.any_horizontal(pl.all().is_not_null())).group_by(keys).len()
+    others = pl.nth([place for place, name in enumerate(sheet.columns) if name not in columns]).str
+    holds_a_row = others.contains("\n", literal=True) & others.contains_any([*CLAIM_TYPES], ascii_case_insensitive=True)
+    suspect = pl.any_horizontal(holds_a_row, False).alias("suspect")
     try:
-        return counts.collect(engine="streaming").rows()
+        counts = rows.filter(pl.any_horizontal(pl.all().is_not_null())).group_by(keys).agg(pl.len(), suspect.any())
+        found = counts.collect(engine="streaming")
     except pl.exceptions.PolarsError:
         return None
+    return None if found["suspect"].any() else found.drop("suspect").rows()
 
-# %% ../../nbs/core/06_claim_csv.ipynb #3fedc694
+# %% ../../nbs/core/06_claim_csv.ipynb #39a2a343
 def _count_regular(sheet: Sheet, columns: Sequence[str]) -> Counted | None:
     counted: Counted = Counter()
     odd_values: Counter[str] = Counter()
     for *cells, count in _distinct_cells(sheet, ["claim_type", "infected", *columns]) or []:
         claim_type, infected, *group = ((cell or "").strip() for cell in cells)
-        if claim_type.lower() not in CLAIM_TYPES or any(mark in "".join([infected, *group]) for mark in '"\r'):
+        spans_lines = any("\n" in cell for cell in cells if cell)
+        if spans_lines or claim_type.lower() not in CLAIM_TYPES or {*'"\r'} & {*"".join([infected, *group])}:
             return None
         if infected.lower() not in YES | NO:
             odd_values[infected] += int(count or 0)
