@@ -92,7 +92,7 @@ def _plain_objection(evidence: Evidence) -> Objection | None:
     figure = Objection("figure", "the figure differs ({:,.10g} against {:,.10g})".format(*changed)) if changed else None
     return stance_objection(evidence.claim, evidence.passage) or figure
 
-# %% ../../../nbs/evaluators/local/13_matching.ipynb #550a2eef
+# %% ../../../nbs/evaluators/local/13_matching.ipynb #1f869c5d
 @dataclass(frozen=True)
 class Finding:
     "What was made of a claim and its passage. `way` is how the claim has the passage's content, if it has."
@@ -119,19 +119,22 @@ class Finding:
 _WORD_FOR_WORD = 0.75
 
 
+def _commonplace(evidence: Evidence, bar: float, classifiers: Classifiers) -> Objection | None:
+    if evidence.measures["shared_figures"] or evidence.measures["pairs_found"] >= _WORD_FOR_WORD:
+        return None
+    common = classifiers.chance("common", [evidence.claim, evidence.passage]) @ [0.25, 0.75]
+    reason = f"what the two share reads as common knowledge (score {common:.2f})"
+    return Objection("common", reason) if common > bar else None
+
+
 def _model_objection(finding: Finding, bars: Bars, classifiers: Classifiers) -> Objection | None:
-    texts = [finding.evidence.claim, finding.evidence.passage]
-    mention, passage_mention = classifiers.chance("mention", texts)
+    mention, passage_mention = classifiers.chance("mention", [finding.evidence.claim, finding.evidence.passage])
     if mention > _MENTION > passage_mention and finding.entailment[1] < 0.8:
         return Objection("attributed", f"it reads as hearsay or a dismissal (score {mention:.2f})")
-    common = classifiers.chance("common", texts) @ [0.25, 0.75]
     bar = bars.common_wording if finding.way == "wording" else bars.common_meaning
-    measures = finding.evidence.measures
-    if common > bar and not measures["shared_figures"] and measures["pairs_found"] < _WORD_FOR_WORD:
-        return Objection("common", f"it reads as common knowledge (score {common:.2f})")
-    return None
+    return _commonplace(finding.evidence, bar, classifiers)
 
-# %% ../../../nbs/evaluators/local/13_matching.ipynb #5586834a
+# %% ../../../nbs/evaluators/local/13_matching.ipynb #ad625e40
 def _way(wording: float, meaning: float, bars: Bars) -> Literal["wording", "meaning"] | None:
     tempered = expit(0.75 * logit(wording) + 0.25 * logit(np.clip(meaning, 0.02, 0.98)))
     return "wording" if tempered > bars.wording else "meaning" if meaning > bars.meaning else None
@@ -153,6 +156,18 @@ def _is_worth_reading(finding: Finding, bars: Bars) -> bool:
     return bool(finding.way or finding.evidence.measures["similarity"] > bars.similarity) and not finding.objection
 
 
+def _without_commonplaces(findings: list[Finding], bars: Bars, classifiers: Classifiers) -> list[Finding]:
+    def checked(finding: Finding) -> Finding:
+        # Whichever way the NLI model might find, the higher of their bars is used.
+        might_keep_wording = _way(finding.wording, 1, bars) == "wording"
+        bar = max(bars.common_meaning, bars.common_wording * might_keep_wording)
+        return replace(finding, objection=_commonplace(finding.evidence, bar, classifiers))
+
+    close = [each.evidence for each in findings if _is_worth_reading(each, bars)]
+    classifiers.models.manner([text for each in close for text in (each.claim, each.passage)])  # in one batch
+    return [checked(each) if _is_worth_reading(each, bars) else each for each in findings]
+
+
 def weigh(evidence: Sequence[Evidence], bars: Bars, classifiers: Classifiers) -> list[Finding]:
     "A finding on each claim and its passage."
     scores = classifiers["wording"].probability(wording_features(evidence))
@@ -160,14 +175,13 @@ def weigh(evidence: Sequence[Evidence], bars: Bars, classifiers: Classifiers) ->
         Finding(each, score, None, "wording" if score > bars.wording else None, _plain_objection(each))
         for each, score in zip(evidence, scores, strict=True)
     ]
+    findings = _without_commonplaces(findings, bars, classifiers)
     worth_reading = [n for n, each in enumerate(findings) if _is_worth_reading(each, bars)]
     if worth_reading:
         for n, finding in zip(
             worth_reading, _read([findings[n] for n in worth_reading], bars, classifiers), strict=True
         ):
             findings[n] = finding
-    adopted = [text for each in findings if each.is_adoption for text in (each.evidence.claim, each.evidence.passage)]
-    classifiers.models.manner(adopted)  # read in one batch, and remembered
     return [
         replace(each, objection=_model_objection(each, bars, classifiers)) if each.is_adoption else each
         for each in findings
