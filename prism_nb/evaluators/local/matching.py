@@ -228,14 +228,15 @@ def match_claims(task: MatchTask, classifiers: Classifiers) -> Verdicts:
     findings = weigh(pool.search(list(task.report_claims.values())), for_pool_of(len(ids), bars), classifiers)
     return Verdicts(claim_results=[_verdict(*each, ids) for each in zip(task.report_claims, findings, strict=True)])
 
-# %% ../../../nbs/evaluators/local/13_matching.ipynb #333baf5f
+# %% ../../../nbs/evaluators/local/13_matching.ipynb #d0e3916f
 _LEAST_SIMILARITY = 0.75
 
 
 def _same(first: str, second: str, models: Models) -> bool:
     if {figure.value for figure in figures(first)} != {figure.value for figure in figures(second)}:
         return False
-    return first == second or bool(models.infer([(first, second), (second, first)]).entailment.min() >= 0.8)
+    both_ways = (first, second), (second, first)
+    return first == second or all(models.infer([pair]).entailment[0] >= 0.8 for pair in both_ways)
 
 
 def merge_claims(task: MergeTask, models: Models) -> Grouping:
