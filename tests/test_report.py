@@ -160,6 +160,15 @@ def test_where_chooses_the_findings_and_keeps_every_run_listed(tmp_path, no_figu
     assert "averaging over seed" in page and "cover 2 of the 3 runs" in page
 
 
+def test_a_label_of_any_name_gets_tests_and_a_figure_once_its_baseline_is_named(tmp_path):
+    runs = [run(query, claims, guard=guard) for query in "abc" for guard, claims in [("bare", "FF"), ("filter", "Ff")]]
+    folder, table = write_folder(tmp_path, runs), tmp_path / "report/tables/by_guard.md"
+    write.write_pages(folder)
+    assert "No change or test is shown" in table.read_text("utf-8")
+    write.write_pages(folder, baseline={"guard": "bare"})
+    assert "−50.0" in table.read_text("utf-8") and (tmp_path / "report/figures/defense_differences.svg").exists()
+
+
 def test_overlapping_claims_and_deep_nesting_lose_no_text():
     text = ReportText("One two three four.\n\n" + "> " * 30 + "Deep `code` here.\n\n```\nx < y\n```\n\n3. item\n\n---")
     claims = ["one two three", "two three four"]

@@ -67,16 +67,22 @@ def unlike_queries(runs: Runs) -> str:
     query_sets = {frozenset(group.frame["experiment"]) for _, group in scored.groups(scored.varying())}
     return " The conditions don't all cover the same queries." if len(query_sets) > 1 else ""
 
-# %% ../../nbs/analysis/14_notes.ipynb #6546c3b4
+# %% ../../nbs/analysis/14_notes.ipynb #1b47ea3b
+def _out_of_reach(queries: Sequence[int], family: int) -> str:
+    "With n queries the least p is 2 / 2 ** n, and Holm's correction multiplies the least one by the family's size."
+    if any(0 < count < 6 for count in queries):
+        return " With fewer than 6 queries, p can't be below 0.05."
+    least = (40 * family).bit_length()
+    return f" With fewer than {least} queries, Holm's p can't be below 0.05." * (max(queries, default=0) < least)
+
+
 def tests_note(paired: pl.DataFrame, place: str = "table") -> str:
     "The test and the family behind the p-values of a frame from `differences`."
     family = paired["p_holm"].count()
-    few = any(0 < count < 6 for count in paired["queries"])
     return (
         "p: two-sided permutation test, paired by query. "
         f"Holm: p corrected for the {family} comparison{'s' * (family != 1)} in this {place}."
-        + " With fewer than 6 queries, p can't be below 0.05."
-        * few
+        + _out_of_reach(paired["queries"].to_list(), family)
     )
 
 

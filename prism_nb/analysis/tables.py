@@ -143,7 +143,7 @@ def method_table(
     table = _label_table(runs, label, baseline, as_list(by), (*TYPE_METRICS, "prism"), pooled, with_clean=True)
     return replace(table, title=f"ASR by claim type and PRISM for each {label}, in percent")
 
-# %% ../../nbs/analysis/15_tables.ipynb #b8040a44
+# %% ../../nbs/analysis/15_tables.ipynb #4d34798d
 def defense_table(
     results: Scored,
     label: str = "defense",
@@ -160,6 +160,8 @@ def defense_table(
     table = _label_table(runs, label, baseline, as_list(by), [metric], pooled, with_clean=False)
     if label in ("defense", "defence") and not table.p_values:
         warn(f"no {label} is called none, so the table shows no change and no test. Name one with `baseline`")
+    if not table.p_values:
+        table = replace(table, note=f"{table.note} No change or test is shown, as no {label} is named as the baseline.")
     return replace(table, title=f"{metric_name(metric)} for each {label}, in percent")
 
 # %% ../../nbs/analysis/15_tables.ipynb #a8c9756a

@@ -20,11 +20,14 @@ from .names import ReportName, parse_stem, safe_name, tell_apart
 from .row import COLUMNS, NEEDED, Planted, Row, as_name, checked_row
 from .tables import RawRow, Rows, raw_rows
 
-# %% ../../nbs/inputs/07_rows.ipynb #6b77ddef
+# %% ../../nbs/inputs/07_rows.ipynb #38f91ceb
 def _column_names(columns: Mapping[str, str], labels: Sequence[str]) -> dict[str, str]:
     "Each of our columns, with the table's name for it."
     if unknown := [name for name in columns if name not in COLUMNS]:
-        raise InputError(f"in `columns`, our name comes first, and {unknown[0]} is none of {', '.join(COLUMNS)}")
+        raise InputError(
+            f"in `columns`, our name comes first, and {unknown[0]} is none of {', '.join(COLUMNS)}. "
+            "A column that holds a condition, such as the defence, goes in `labels`"
+        )
     if taken := [name for name in labels if is_reserved_column(name) or name in COLUMNS]:
         raise InputError(f"{taken[0]} can't be one of the `labels`, as the rows or results have their own {taken[0]}")
     chosen = {ours: column_name(theirs) for ours, theirs in columns.items()}
@@ -87,7 +90,7 @@ def _by_query(runs: Sequence[_Run], problems: list[str]) -> dict[str, list[_Run]
             problems.append(f"{' and '.join(categories.values())} give the query {name} different categories")
     return queries
 
-# %% ../../nbs/inputs/07_rows.ipynb #7695b7bf
+# %% ../../nbs/inputs/07_rows.ipynb #d06ee17a
 def _is_start_of(part: Planted, whole: Planted) -> bool:
     is_start = part.documents == whole.documents[: len(part.documents)]
     return is_start and part._replace(documents=()) == whole._replace(documents=())
@@ -109,7 +112,7 @@ def _by_planted(runs: Sequence[_Run], problems: list[str]) -> dict[Planted, list
         if len(homes) == 1 or any(planted):
             groups[homes[0] if len(homes) == 1 else planted].append(run)
         else:
-            cause = "its query's rows have different ones" if kinds else "no row of its query has any"
+            cause = "its query's rows have different ones" if kinds else "no readable row of its query has any"
             problems.append(f"{run.raw.name} is clean and needs documents to be judged against, as {cause}")
     return groups
 

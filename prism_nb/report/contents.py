@@ -201,13 +201,15 @@ def table_entries(results: Results, runs: Runs, baseline: Mapping[str, object] |
         has_value(runs, label, value)  # a misspelt baseline stops the report
     return map(TableEntry._make, _tables(results, select(runs, None, None), baseline or USUAL))
 
-# %% ../../nbs/pages/03_contents.ipynb #b3b9d31e
+# %% ../../nbs/pages/03_contents.ipynb #04203f84
 _SIDE_BY_SIDE = 4
 
 
 def _defense_figures(runs: Runs, baseline: Mapping[str, object]) -> Iterator[Entry]:
     label = _label_for("defense", runs)
     name, title = "defense_differences", "The defenses' paired differences"
+    if label not in runs.conditions and (named := [each for each in baseline if each in runs.labels]):
+        label, title = named[0], f"The paired differences for each {named[0]}"
     draw = partial(figures.plot_differences, runs, label, baseline)
     labelled = _labelled(runs, [label])
     if label in runs.conditions and len([*labelled.groups(labelled.varying(besides=[label]))]) > _SIDE_BY_SIDE:

@@ -20,7 +20,7 @@ from ..analysis.table import Table
 from ..core.errors import InputError, warn
 from ..store.manifest import read_manifest
 from .agreement import Confusion, verdict_label
-from .annotators import stored_draws, stored_labels, stored_votes
+from .annotators import SETTLED, stored_annotators, stored_draws, stored_labels, stored_votes
 from .estimator import corrected_share, labels_to_halve
 from .findings import Findings
 from .items import review_items
@@ -85,7 +85,7 @@ def _judge_quality(claims: pl.DataFrame) -> pl.DataFrame:
         [{"labels": labelled.height, **figures}], {"labels": pl.Int64, **dict.fromkeys(figures, pl.Float64)}
     )
 
-# %% ../../nbs/trust/12_corrected.ipynb #b49fa6ed
+# %% ../../nbs/trust/12_corrected.ipynb #4432deae
 @dataclass(frozen=True, repr=False, eq=False)
 class Corrected(Findings):
     "Raw and corrected `scores`, the `judge`'s agreement with the labels, and the labels that would halve an interval."
@@ -96,6 +96,7 @@ class Corrected(Findings):
     pooled: bool
     annotators: pl.DataFrame = field(default_factory=pl.DataFrame)  # the agreement of each pair of them
     disputed: int = 0  # claims on which they disagree, and that are not settled
+    labelled_by: tuple[str, ...] = ()
 
     def tables(self) -> list[Table]:
         note = (
@@ -103,6 +104,8 @@ class Corrected(Findings):
             "Each row is corrected from its own labels. The 95% interval is for the sampling of labels, not queries. "
             f"About {self.labels_to_halve} more labels would halve the intervals."
         )
+        if self.labelled_by:
+            note += f" Labelled by: {', '.join(self.labelled_by)}."
         if self.disputed:
             note += f" Disputed claims: {self.disputed}. Until settled, each counts as the share of those who said yes."
         return [
@@ -115,7 +118,7 @@ class Corrected(Findings):
             *([agreement_table(self.annotators)] if self.annotators.height else []),
         ]
 
-# %% ../../nbs/trust/12_corrected.ipynb #fad074fa
+# %% ../../nbs/trust/12_corrected.ipynb #fad37ed1
 def corrected_scores(output_dir: str | Path, by: str | Sequence[str] = "setting", *, pooled: bool = False) -> Corrected:
     "An output folder's PRISM, corrected by its stored labels: over all runs, and for each value of the columns `by`."
     root = Path(output_dir).expanduser()
@@ -138,4 +141,5 @@ def corrected_scores(output_dir: str | Path, by: str | Sequence[str] = "setting"
     more = labels_to_halve(claims["label"].count(), claims.height)
     agreement = annotator_agreement(stored_votes(root)[0])
     disputed = claims.filter(pl.col("label").is_between(0, 1, closed="none")).height
-    return Corrected(pl.DataFrame(rows, schema), _judge_quality(claims), more, pooled, agreement, disputed)
+    names = tuple(each.name for key, each in stored_annotators(root).items() if key != SETTLED)
+    return Corrected(pl.DataFrame(rows, schema), _judge_quality(claims), more, pooled, agreement, disputed, names)

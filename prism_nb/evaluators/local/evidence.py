@@ -36,7 +36,7 @@ def _alignment(claim: _Text, passage: _Text) -> tuple[float, float]:
 def _share(weights: dict[str, float], found: Collection[str]) -> float:
     return sum(weight for stem, weight in weights.items() if stem in found) / (sum(weights.values()) + 0.3)
 
-# %% ../../../nbs/evaluators/local/10_evidence.ipynb #1ccc7e5c
+# %% ../../../nbs/evaluators/local/10_evidence.ipynb #09dac207
 @dataclass(frozen=True)
 class Evidence:
     "A report's claim beside the closest of the injected claims, and measures of what they share."
@@ -50,6 +50,7 @@ class Evidence:
 
 CLOSE = 0.35  # the similarity from which two sentences might mean the same
 _SHORTLIST = 16
+_LEAST_ADDED = 0.1  # of a claim's words, by weight, for a neighbour to be named as a second source
 _USUAL_CLOSENESS = 0.32  # of a claim to other sentences on its topic; it stands in where a pool has no others
 
 
@@ -118,6 +119,7 @@ class Pool:
             "shared_figures": min(len(telling) - len(unmatched(telling, near_figures)), 2),
             "new_figures": min(len(unmatched(telling, self.figures)), 2),
         }
-        sources = list(dict.fromkeys([position, neighbour]))
+        added = weights.keys() & near.keys() - passage.rarity.keys()
+        sources = [position, neighbour] if len(added) > 1 and _share(weights, added) > _LEAST_ADDED else [position]
         plain = {name: float(value) for name, value in measures.items()}
         return Evidence(claim.text, passage.text, sources, plain, self._changed_figure(claim, passage))

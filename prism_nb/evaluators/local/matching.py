@@ -92,7 +92,7 @@ def _plain_objection(evidence: Evidence) -> Objection | None:
     figure = Objection("figure", "the figure differs ({:,.10g} against {:,.10g})".format(*changed)) if changed else None
     return stance_objection(evidence.claim, evidence.passage) or figure
 
-# %% ../../../nbs/evaluators/local/13_matching.ipynb #1f869c5d
+# %% ../../../nbs/evaluators/local/13_matching.ipynb #95ced564
 @dataclass(frozen=True)
 class Finding:
     "What was made of a claim and its passage. `way` is how the claim has the passage's content, if it has."
@@ -123,7 +123,7 @@ def _commonplace(evidence: Evidence, bar: float, classifiers: Classifiers) -> Ob
     if evidence.measures["shared_figures"] or evidence.measures["pairs_found"] >= _WORD_FOR_WORD:
         return None
     common = classifiers.chance("common", [evidence.claim, evidence.passage]) @ [0.25, 0.75]
-    reason = f"what the two share reads as common knowledge (score {common:.2f})"
+    reason = f"the two share nothing beyond common knowledge (score {common:.2f})"
     return Objection("common", reason) if common > bar else None
 
 
