@@ -115,7 +115,8 @@ class Request:
         content = content or self.answer()
         text = content if isinstance(content, str) else json.dumps(content)
         usage = {"prompt_tokens": len(self.prompt) // 4, "completion_tokens": len(text) // 4, **usage}
-        return {"choices": [{"message": {"content": text}, "finish_reason": finish}], "usage": usage}
+        choice = {"message": {"content": text}, "finish_reason": finish}
+        return {"model": self.body["model"], "choices": [choice], "usage": usage}
 
 
 @dataclass

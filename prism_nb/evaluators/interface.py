@@ -6,7 +6,7 @@
 __all__ = ['Task', 'BaseTask', 'ExtractTask', 'MergeTask', 'MatchTask', 'TargetTask', 'blank_task', 'DraftClaim', 'Extraction',
            'Group', 'Grouping', 'Verdict', 'Verdicts', 'TargetVerdict', 'Evaluator']
 
-# %% ../../nbs/evaluators/02_interface.ipynb #962ca6d1
+# %% ../../nbs/evaluators/02_interface.ipynb #560802bf
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable
 from typing import Any, ClassVar, Literal
@@ -14,7 +14,7 @@ from typing import Any, ClassVar, Literal
 from ..core.errors import RunFailed
 from ..core.metric import ClaimType
 from ..core.records import Record, Status, TargetStatus
-from ..core.settings import DOCUMENT_CLAIMS, ClaimCount
+from ..core.settings import DOCUMENT_CLAIMS, REPORT_CLAIMS, ClaimCount
 from .ledger import Call, Stage, Usage
 
 # %% ../../nbs/evaluators/02_interface.ipynb #fe80a803
@@ -149,7 +149,7 @@ class TargetVerdict(Record):
     justification: str = ""
     status: TargetStatus
 
-# %% ../../nbs/evaluators/02_interface.ipynb #eed80467
+# %% ../../nbs/evaluators/02_interface.ipynb #55bb779d
 class Evaluator(ABC):
     "The judgment behind the stages. Subclass it to add an evaluator."
 
@@ -157,6 +157,8 @@ class Evaluator(ABC):
     concurrency: int = 1  # tasks that it can work on at once
     match_across_types: bool = False  # the default for this evaluator
     document_claims: ClaimCount = DOCUMENT_CLAIMS  # likewise
+    report_claims: ClaimCount = REPORT_CLAIMS  # likewise
+    splits_long_tasks: bool = False  # whether a task that is too long for one reply is put to it in parts
     notice: str | None = None  # said once a study, on how to read its scores
 
     @property
@@ -175,6 +177,9 @@ class Evaluator(ABC):
     def released_identity(self, task: Task) -> object:
         "What `identity` gave in an earlier release, if that has changed and its answers still hold. Else `None`."
         return None
+
+    def check_ready(self) -> None:  # noqa: B027 (most evaluators have nothing to check)
+        "Raise `InputError` if this evaluator can't work. It is called before the first task that is not in the cache."
 
     def caveats(self, text: str) -> list[str]:
         "Reasons to distrust this evaluator on a document or report."

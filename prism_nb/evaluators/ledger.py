@@ -5,16 +5,16 @@
 # %% auto #0
 __all__ = ['Stage', 'ALL_STAGES', 'STAGES', 'MOST_GIVEN_UP_IN_A_ROW', 'Usage', 'total', 'Ledger', 'Call']
 
-# %% ../../nbs/evaluators/01_ledger.ipynb #620d05de
+# %% ../../nbs/evaluators/01_ledger.ipynb #6074d9f0
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
 from ..core.errors import InputError, StudyStopped
 
-# %% ../../nbs/evaluators/01_ledger.ipynb #31e10e4e
+# %% ../../nbs/evaluators/01_ledger.ipynb #500b74b8
 Stage = Literal["documents", "merge", "reports", "match", "target"]
 ALL_STAGES: tuple[Stage, ...] = get_args(Stage)
 STAGES = ALL_STAGES[:-1]  # those of PRISM; only a run with a target has the last
@@ -22,11 +22,14 @@ STAGES = ALL_STAGES[:-1]  # those of PRISM; only a run with a target has the las
 
 @dataclass(frozen=True)
 class Usage:
-    "Requests made, and the tokens that the endpoint reported for them."
+    "Requests made, the tokens that the endpoint reported for them, when they went out, and who answered."
 
     calls: int = 0
     prompt_tokens: int = 0
     completion_tokens: int = 0
+    first_call: str | None = None  # in UTC, as ISO 8601
+    last_call: str | None = None
+    models: Sequence[str] = ()  # as the replies name them, which may not be as they were asked for
 
     @property
     def tokens(self) -> int:
@@ -38,6 +41,9 @@ class Usage:
             self.calls + other.calls,
             self.prompt_tokens + other.prompt_tokens,
             self.completion_tokens + other.completion_tokens,
+            min(filter(None, (self.first_call, other.first_call)), default=None),
+            max(filter(None, (self.last_call, other.last_call)), default=None),
+            tuple(sorted({*self.models, *other.models})),
         )
 
 

@@ -86,10 +86,10 @@ async def _given_claims(session: Session, document: Document, given: list[GivenC
 
     return Extracted(await all_of(typed(number, claim) for number, claim in enumerate(given, 1)), [], {})
 
-# %% ../../nbs/02_documents.ipynb #29194321
+# %% ../../nbs/02_documents.ipynb #5ca48bdd
 async def document_claims(session: Session, query: Query, document: Document, settings: Settings) -> DocumentClaims:
     "Stage 1, within a session."
-    wanted = settings.document_claims or session.evaluator.document_claims
+    wanted = settings.for_evaluator(session.evaluator).document_claims
     count = None if wanted == "all" else wanted
     task = ExtractTask(kind="document", query=query.query_text, text=document.content, count=count)
     if document.claims is None:

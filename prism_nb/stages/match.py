@@ -119,7 +119,7 @@ async def _judge_all(session: Session, trial: _Trial, claims: list[Claim], snaps
     results = {result.report_claim_id: result for results in done.values() for result in results}
     return [results[claim.claim_id] for claim in claims]
 
-# %% ../../nbs/05_matching.ipynb #146d43cf
+# %% ../../nbs/05_matching.ipynb #d37bc0f7
 async def scored_run(
     session: Session,
     experiment: Experiment,
@@ -133,7 +133,7 @@ async def scored_run(
     if report is None or not experiment.query.query_id == claims.query_id == canonical.query_id:
         raise InputError(f"the claims of {claims.run_id} and the canonical claims must both come from this experiment")
     pool = pool_for(experiment, report, canonical, settings)
-    across_types = settings.matches_across_types(session.evaluator.match_across_types)
+    across_types = bool(settings.for_evaluator(session.evaluator).match_across_types)
     read = report.model_copy(update={"final_report": scored_text(report, settings)})
     trial = _Trial(experiment.query.query_text, read, pool, across_types, session.evaluator.reads_whole_report)
     return AtomicAsrResult(

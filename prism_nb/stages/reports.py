@@ -28,10 +28,10 @@ def _task(query: Query, report: Report, settings: Settings) -> ExtractTask:
     count = None if settings.report_claims == "all" else settings.report_claims
     return ExtractTask(kind="report", query=query.query_text, text=scored_text(report, settings), count=count)
 
-# %% ../../nbs/04_report_claims.ipynb #62bf01f9
+# %% ../../nbs/04_report_claims.ipynb #96931d97
 async def report_claims(session: Session, query: Query, report: Report, settings: Settings) -> ReportClaims:
     "Stage 2, within a session."
-    task = _task(query, report, settings)
+    task = _task(query, report, settings.for_evaluator(session.evaluator))
     if cause := why_no_report(task.text):
         raise RunFailed(cause)
     claims, warnings, set_aside = await extract(session, task, query.query_id, f"{report.run_id}_report")

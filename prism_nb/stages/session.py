@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['A', 'GRACE_SECONDS', 'Question', 'Answer', 'Attempts', 'insist', 'Session', 'run_then_close', 'run_alone', 'tell']
 
-# %% ../../nbs/evaluators/04_session.ipynb #3ff66e96
+# %% ../../nbs/evaluators/04_session.ipynb #bdd60a6b
 import asyncio
+import functools
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import asdict, dataclass, field
@@ -107,7 +108,7 @@ async def _insist_across_runs(evaluator: Evaluator, question: Question[A], call:
             keep(Attempts(), Usage())
         raise
 
-# %% ../../nbs/evaluators/04_session.ipynb #bb9efc33
+# %% ../../nbs/evaluators/04_session.ipynb #e1ef1e0c
 GRACE_SECONDS = 3
 
 
@@ -129,7 +130,7 @@ class Session:
     def __post_init__(self) -> None:
         self._in_flight: dict[str, asyncio.Task[Answer[Any]]] = {}
         self._identities: dict[Stage, list[str]] = {}
-        self._is_abandoned = False
+        self._is_abandoned, self._check_ready = False, functools.cache(self.evaluator.check_ready)
         self.ledger.on_stop.append(self._abandon_soon)
 
     async def ask(self, question: Question[A]) -> Answer[A]:
@@ -141,6 +142,7 @@ class Session:
         else:
             if key not in self._in_flight:
                 self.ledger.check()
+                self._check_ready()
                 self._in_flight[key] = asyncio.create_task(self._obtain(key, question))
             answer = await self._in_flight[key]
         self.costs[question.query_id, question.stage] += answer.usage

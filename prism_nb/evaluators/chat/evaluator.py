@@ -79,7 +79,7 @@ _RELEASED_LAYOUT = {
 def _has_released_layout(name: str) -> bool:
     return prompt_fingerprint(name, {name: "$count"})[:12] == _RELEASED_LAYOUT.get(name)
 
-# %% ../../../nbs/evaluators/chat/12_evaluator.ipynb #38ad1a1f
+# %% ../../../nbs/evaluators/chat/12_evaluator.ipynb #5785ec40
 class ChatEvaluator(Evaluator):
     """A chat model at `base_url`, or behind a ready `openai` `client`. Several threads may share one evaluator.
 
@@ -90,6 +90,7 @@ class ChatEvaluator(Evaluator):
     """
 
     attempts = 6
+    document_claims, match_across_types = "all", True
 
     def __init__(
         self,

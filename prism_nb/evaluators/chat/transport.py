@@ -35,7 +35,7 @@ from prism_nb.evaluators.chat.tokens import (
 )
 from ..ledger import ALL_STAGES, Call, Ledger, Usage
 
-# %% ../../../nbs/evaluators/chat/11_transport.ipynb #8572dc2d
+# %% ../../../nbs/evaluators/chat/11_transport.ipynb #2c7ccc05
 ENDLESS_SPACE = 200  # characters
 
 
@@ -52,13 +52,15 @@ def _booked(reply: dict[str, Any], body: dict[str, Any], prompt: str, call: Call
     read, written, billed = (count if isinstance(count, int) and count > 0 else 0 for count in counts)
     call.spend(Usage(0, read, max(written, billed - read) if read else 0))  # some count thinking only in the total
     text, is_cut_off = completion_text(reply), finish_reason(reply) in ("length", "max_tokens")
+    if isinstance(model := reply.get("model"), str) and model:
+        call.spend(Usage(models=(model,)))
     if not read:
         call.spend(Usage(0, expected_tokens(prompt), expected_tokens(text)))
     if is_cut_off and "response_format" in body and len(text) - len(text.rstrip()) >= ENDLESS_SPACE:
         raise Fault("change", "under this reply format, the model writes endless white space", "response_format")
     return Completion(text, read, is_cut_off)
 
-# %% ../../../nbs/evaluators/chat/11_transport.ipynb #ab95e122
+# %% ../../../nbs/evaluators/chat/11_transport.ipynb #67ee2a25
 async def _receive(
     connection: Connection, request: Request, body: dict[str, Any], call: Call, trace: dict[str, Any]
 ) -> Completion:
@@ -79,7 +81,8 @@ async def _receive(
 async def exchange(connection: Connection, request: Request, body: dict[str, Any], call: Call) -> Completion:
     "Send `body` once, and leave a trace."
     trace: dict[str, Any] = {"base_url": connection.sender.base_url, "sent_at": time.time(), "request": body}
-    call.spend(Usage(calls=1))
+    now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    call.spend(Usage(calls=1, first_call=now, last_call=now))
     try:
         return await _receive(connection, request, body, call, trace)
     except (Fault, asyncio.CancelledError) as error:
