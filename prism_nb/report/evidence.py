@@ -15,10 +15,10 @@ from ..analysis.results import Row
 from ..core.markup import without_thinking
 from ..core.metric import EQUAL_WEIGHTS, PAPER_WEIGHTS, prism, ratio, tally, weighted_sums
 from .highlight import Mark, ReportText, in_rows
-from .locate import Place
 from .rendering import render
 from .signs import with_placeholders, with_signs
 from .sources import Passage, Sources, show_document
+from ..text.passages import Place
 
 # %% ../../nbs/pages/06_evidence.ipynb #4528bba4
 @dataclass(frozen=True, kw_only=True)

@@ -17,7 +17,7 @@ from unicodedata import normalize
 import pyromark
 
 from ..core.markup import unwrap
-from .locate import Locator, Place, same_words
+from ..text.passages import Locator, Place, same_words
 
 # %% ../../nbs/pages/02_highlight.ipynb #e23b4146
 _MARKDOWN = pyromark.Markdown(options=pyromark.Options.ENABLE_TABLES | pyromark.Options.ENABLE_STRIKETHROUGH)

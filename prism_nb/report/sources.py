@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from ..core.records import Claim, Document, DocumentClaims
 from .highlight import Mark, ReportText, TextRow, in_rows
-from .locate import Place
+from ..text.passages import Place
 
 # %% ../../nbs/pages/04_sources.ipynb #00e2f0f7
 _CONTEXT_CHARS = 70
