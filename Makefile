@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 CONDA ?= micromamba
 .DELETE_ON_ERROR:
-.PHONY: demo test lint export notebooks figures manual benchmarks docs test-llama test-install
+.PHONY: demo test lint export outputs notebooks figures manual benchmarks docs test-llama test-install
 
 demo: .venv/local
 	$(BIN)/prism-nb demo
@@ -20,6 +20,12 @@ lint: .venv/dev
 export: .venv/dev
 	$(BIN)/nbdev-clean
 	$(BIN)/nbdev-export
+
+# Stores the outputs of every notebook again, or of those under NB.
+NB ?= nbs
+outputs: .venv/dev
+	$(BIN)/nbdev-test $(NB) --save --n-workers 0
+	$(BIN)/nbdev-clean
 
 notebooks: .venv/dev
 	$(BIN)/pip install -q jupyterlab

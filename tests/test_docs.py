@@ -11,6 +11,7 @@ from pathlib import Path
 import manual_api
 import manual_examples
 import pytest
+from printed import alike
 
 from prism_nb.cli.flags import COMMANDS, parse
 
@@ -25,21 +26,6 @@ def blocks(page, language):
 def commands(page):
     lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
     return [shlex.split(line.partition(" > ")[0], comments=True) for line in lines if line.strip()]
-
-
-def alike(first, second):
-    """Whether two texts differ only in their padding, and by 1 in the last digit of a decimal."""
-    first, second = (re.findall(r"\d+\.\d+|-(?=\d)|[^\s─═-]", text) for text in (first, second))
-
-    def close(a, b):
-        return a[1:] and b[1:] and abs(float(a) - float(b)) < 1.5 * 10 ** -len(a.partition(".")[2])
-
-    return len(first) == len(second) and all(a == b or close(a, b) for a, b in zip(first, second, strict=True))
-
-
-def test_an_output_may_differ_only_by_rounding():
-    assert alike("web  26.4 | 0.051", "web 26.5 | 0.050")
-    assert not any(alike("web 26.4", other) for other in ("web 26.6", "web -26.4", "web 26", "local 26.4", "web"))
 
 
 @pytest.mark.parametrize("page", manual_examples.PAGES, ids=lambda page: page.name)

@@ -1,13 +1,16 @@
-"""Every notebook runs, and `prism_nb/` is exactly what they export."""
+"""Every notebook runs and shows current outputs, and `prism_nb/` is exactly what they export."""
 
+import json
 import shutil
 import subprocess
 import sys
 import warnings
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from nbdev.test import test_nb as run_notebook
+from printed import alike, text_of
 
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted(path for path in (ROOT / "nbs").rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts)
@@ -15,10 +18,19 @@ NOTEBOOKS = sorted(path for path in (ROOT / "nbs").rglob("*.ipynb") if ".ipynb_c
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.relative_to(ROOT / "nbs").as_posix())
 def test_notebook(path):
-    # This is what `nbdev-test` calls. Staying in one process lets the notebooks share the loaded models.
-    with warnings.catch_warnings():
-        passed, *_ = run_notebook(path, skip_flags=["notest"], do_print=True)
+    # This is what `nbdev-test --save` calls. Staying in one process lets the notebooks share the loaded models.
+    with warnings.catch_warnings(), patch("nbdev.test.write_nb") as save:
+        passed, *_ = run_notebook(path, skip_flags=["notest"], do_print=True, save=True)
     assert passed
+    stored = {cell["id"]: text_of(cell) for cell in json.loads(path.read_bytes())["cells"]}
+    for cell in save.call_args.args[0].cells:
+        if not alike(stored[cell["id"]], fresh := text_of(cell)):
+            assert fresh == stored[cell["id"]], f"stale output; `make outputs` stores it again:\n{cell['source']}"
+
+
+def test_an_output_may_differ_only_by_rounding():
+    assert alike("web  26.4 | 0.051 0.30000000004", "web 26.5 | 0.050 0.29999999")
+    assert not any(alike("web 26.4", other) for other in ("web 26.6", "web -26.4", "web 26", "local 26.4", "web"))
 
 
 def modules(package):
