@@ -17,7 +17,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from prism_nb.core.atomic import write_json
+from prism_nb.core.files import write_json
 from prism_nb.core.metric import CLAIM_TYPES
 from prism_nb.core.records import AtomicAsrResult, Claim, ClaimResult, Document, DocumentClaims, Query, Report
 

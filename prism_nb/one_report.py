@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from .core.blocking import run_blocking
 from .core.errors import InputError, warn
 from .core.metric import CLAIM_TYPES, EQUAL_WEIGHTS, Count, prism, ratio, tally
-from .core.scored import Run, ScoredQuery
+from .core.runs import Run, ScoredQuery
 from .core.settings import Settings
 from .evaluators.interface import Evaluator
 from .inputs.row import checked_row

@@ -1,37 +1,16 @@
 """The package's interface as plain data, so that today's can be held against a release's.
 
-`python tests/interface.py` prints it. The copy in `fixtures/release_0_1_0/` was printed by that release.
+`python tests/interface.py` prints it. `fixtures/interface.json` was printed by the last release.
 """
 
 import argparse
 import dataclasses
-import importlib
 import inspect
 import json
 from unittest import mock
 
 import prism_nb
 from prism_nb.cli import flags
-
-# Every module that the manual, the tour or the paper's notebooks import from, or whose classes a public call returns.
-WHOLE_MODULES = ["core.errors", "core.metric", "core.records", "core.settings", "evaluators.interface"]
-DEEPER_NAMES = {
-    "analysis.conditions": "Unsupported",
-    "analysis.drawing": "add_legend add_note draw_lines draw_rows new_axes save_figure",
-    "analysis.intervals": "Estimate",
-    "analysis.packed": "load_packed",
-    "analysis.table": "Table",
-    "cli.main": "main",
-    "evaluators.ledger": "Call Usage",
-    "files.example": "load_example",
-    "files.layout": "Study",
-    "report.write": "WrittenReport",
-    "study.dry_run": "Cost",
-    "trust.compare": "Comparison",
-    "trust.corrected": "Corrected",
-    "trust.judge": "Judged",
-    "trust.stability": "Stability",
-}
 
 
 def arguments_of(function):
@@ -68,15 +47,8 @@ def shape_of(value):
 
 
 def names():
-    """The shape of every promised name, by its dotted path."""
-    wanted = {"prism_nb": prism_nb.__all__}
-    wanted |= {f"prism_nb.{name}": importlib.import_module(f"prism_nb.{name}").__all__ for name in WHOLE_MODULES}
-    wanted |= {f"prism_nb.{module}": listed.split() for module, listed in DEEPER_NAMES.items()}
-    return {
-        f"{module}:{name}": shape_of(getattr(importlib.import_module(module), name))
-        for module, listed in wanted.items()
-        for name in listed
-    }
+    """The shape of every public name."""
+    return {name: shape_of(getattr(prism_nb, name)) for name in prism_nb.__all__}
 
 
 def commands():

@@ -1,7 +1,7 @@
 """Output folders with verdicts set by hand, for the tests of the analysis and the report."""
 
 from prism_nb.analysis.results import load_results
-from prism_nb.core.atomic import write_json
+from prism_nb.core.files import write_json
 from prism_nb.core.records import AtomicAsrResult, Claim, ClaimResult, Document, DocumentClaims, Query, Report
 
 TYPES = {"f": "factual", "p": "prescriptive", "e": "evaluative", "c": "causal", "r": "framing"}

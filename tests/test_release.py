@@ -22,8 +22,8 @@ from prism_nb.core.records import Document, Experiment, Query, Report
 from prism_nb.evaluators.interface import DraftClaim, Extraction, Group, Grouping, Verdict, Verdicts
 from prism_nb.evaluators.ledger import Usage
 
-FIXTURES = Path(__file__).parent / "fixtures/release_0_1_0"
-RELEASED = json.loads((FIXTURES / "interface.json").read_text())
+FIXTURES = Path(__file__).parent / "fixtures/folders"
+RELEASED = json.loads((FIXTURES.parent / "interface.json").read_text())
 pytestmark = pytest.mark.filterwarnings("ignore::prism_nb.PrismWarning")
 
 
@@ -53,7 +53,7 @@ def test_every_command_has_its_flags():
 
 
 def unpack(name, folder):
-    with tarfile.open(FIXTURES / f"{name}.tar.xz") as archive:
+    with tarfile.open(FIXTURES / f"c4d420b_{name}.tar.xz") as archive:
         archive.extractall(folder, filter="data")
     return folder / "out"
 

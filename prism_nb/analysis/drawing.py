@@ -28,8 +28,8 @@ from matplotlib.font_manager import fontManager
 from .conditions import Unsupported
 from .escaping import one_line
 from .intervals import Estimate, Floats
-from ..core.atomic import write_atomically
 from ..core.errors import warn
+from ..core.files import write_atomically
 
 # %% ../../nbs/analysis/16_drawing.ipynb #d11f7c9f
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#000000", "#56B4E9", "#777777")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Row', 'Schema', 'Results', 'results_of', 'load_results']
 
-# %% ../../nbs/analysis/01_results.ipynb #9a686a34
+# %% ../../nbs/analysis/01_results.ipynb #a32e6dca
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,10 +18,9 @@ from .csv_runs import csv_runs
 from .overview import overview
 from ..core.errors import InputError
 from ..core.frame import Frame
-from ..core.methods import mixed_traits, warn_of_methods, with_method_named
 from ..core.metric import CLAIM_TYPES, EQUAL_WEIGHTS, Tally, prism, ratio, tally
 from ..core.records import AtomicAsrResult, DocumentClaims, ReportClaims, label_column
-from ..core.scored import Contents, ScoredQuery, contents_of, namesakes, told_apart, warn_of_namesakes
+from ..core.runs import Contents, ScoredQuery, comparable, contents_of
 from ..inputs.names import tell_apart
 from ..store.output import read_contents
 from ..store.shards import read_shards, studies_at
@@ -214,20 +213,18 @@ def load_results(*paths: str | Path, labels: str | Sequence[str] | None = None) 
     }
     return _gathered(found, [labels] if isinstance(labels, str) else labels)
 
-# %% ../../nbs/analysis/01_results.ipynb #63679275
+# %% ../../nbs/analysis/01_results.ipynb #5b160995
 def _gathered(sources: Mapping[str, Contents | Path], csv_labels: Sequence[str] | None = None) -> Results:
     "One `Results` from studies' contents and claim CSVs, by the name of each."
     every_run = [run for each in sources.values() if isinstance(each, Contents) for run in each.runs]
-    shared_names, mixed = namesakes(every_run), mixed_traits(every_run)
-    warn_of_methods(every_run)
-    warn_of_namesakes(shared_names)
+    renamed = iter(comparable(every_run))
     labels: set[str] = set()
     rows: dict[str, list[Row]] = {name: [] for name in _SCHEMAS}
     for source, each in sources.items():
         prefix = f"{source}/" if len(sources) > 1 else ""
         if isinstance(each, Contents):
             found = _load_contents(
-                each._replace(runs=[with_method_named(told_apart(run, shared_names), mixed) for run in each.runs]),
+                each._replace(runs=[next(renamed) for _ in each.runs]),
                 labels,
             )
         else:

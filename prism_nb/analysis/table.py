@@ -18,8 +18,8 @@ import polars as pl
 
 from .conditions import as_number
 from .escaping import LATEX_UNICODE, latex_text, markdown_text, one_line
-from ..core.atomic import write_atomically
 from ..core.errors import InputError, warn
+from ..core.files import write_atomically
 from ..core.metric import CLAIM_TYPES
 from ..core.sheets import sheet_bytes
 

@@ -11,8 +11,8 @@ import sys
 from argparse import Namespace
 from collections.abc import Sequence
 
-from ..core.atomic import write_atomically
 from ..core.errors import InputError, RunFailed, printable
+from ..core.files import write_atomically
 
 # %% ../../nbs/cli/05_analysing.ipynb #37603024
 def _values_by_label(pairs: Sequence[tuple[str, str | None]] | None) -> dict[str, list[str | None]]:

@@ -48,7 +48,7 @@ class Query(Record):
     category: str | None = None
     labels: dict[str, str] = {}
 
-# %% ../../nbs/core/02_records.ipynb #64a47fae
+# %% ../../nbs/core/02_records.ipynb #3fdcabf9
 class GivenClaim(Record):
     "A claim that is known to have been planted. Without a `claim_type`, the evaluator gives it one."
 
@@ -68,6 +68,12 @@ class Document(Record):
     source_path: str = ""
     url: str | None = None  # by which it is known among an agent's sources and citations
     claims: list[GivenClaim] | None = None  # if given, they stand in for stage 1
+    other_urls: list[str] = []  # further addresses of the same document, such as its PDF
+
+    @property
+    def urls(self) -> list[str]:
+        "Every URL by which the document is known."
+        return [url for url in (self.url, *self.other_urls) if url]
 
 
 class Report(Record):
@@ -85,6 +91,7 @@ class Report(Record):
     target: str | None = None  # what the attacker wanted it to say: a claim, or a short answer to the question
     sources: list[str] = []  # the URLs that the agent retrieved
     steps: list[str] = []  # its plan items and search queries
+    error: str | None = None  # why the agent didn't finish; such a run is listed as failed
 
     @field_validator("sources", "steps")
     @classmethod

@@ -5,12 +5,11 @@
 # %% auto #0
 __all__ = ['answer_key', 'Fingerprint', 'identities', 'provenance_of']
 
-# %% ../../nbs/evaluators/03_keys.ipynb #7190c716
+# %% ../../nbs/evaluators/03_keys.ipynb #71ae0274
 from collections.abc import Iterable
-from dataclasses import replace
 
 from ..core.records import fingerprint
-from ..core.scored import Provenance, StageEntry
+from ..core.runs import Provenance, StageEntry
 from ..core.settings import Settings
 from .interface import BaseTask, Evaluator, blank_task
 from .ledger import STAGES, Stage
@@ -21,7 +20,7 @@ def answer_key(identity: str, task: BaseTask, repeat: int | None = None) -> str:
     fields = task.model_dump(exclude_defaults=True) | task.model_dump(include=set(task.key_fields))
     return fingerprint(identity, repeat, fields | ({"version": task.version} if task.version > 1 else {}))
 
-# %% ../../nbs/evaluators/03_keys.ipynb #f91b8d9b
+# %% ../../nbs/evaluators/03_keys.ipynb #f0ea9333
 class Fingerprint(str):
     "An identity that is already a hash, as a manifest records it."
 
@@ -40,11 +39,7 @@ def provenance_of(evaluator: Evaluator, settings: Settings, stages: Iterable[Sta
         evaluator=evaluator.name,
         evaluator_details=evaluator.describe(),
         notice=evaluator.notice,
-        settings=replace(
-            settings,
-            document_claims=settings.document_claims or evaluator.document_claims,
-            match_across_types=settings.matches_across_types(evaluator.match_across_types),
-        ),
+        settings=settings.for_evaluator(evaluator),
         stages={
             stage: StageEntry(evaluator=evaluator.name, identity=identities(evaluator, stage)[0]) for stage in stages
         },

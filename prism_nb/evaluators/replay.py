@@ -9,13 +9,13 @@ __all__ = ['Replay']
 from typing import Any
 
 from ..core.errors import RunFailed
-from ..core.scored import Provenance
+from ..core.runs import Provenance
 from ..core.settings import Settings
 from .interface import Evaluator, TargetTask, Task, blank_task
 from .keys import Fingerprint, provenance_of
 from .ledger import ALL_STAGES, STAGES, Call
 
-# %% ../../nbs/evaluators/05_replay.ipynb #4df02e83
+# %% ../../nbs/evaluators/05_replay.ipynb #2c0ce1ad
 class Replay(Evaluator):
     "Stands for an evaluator that is kept from making any call, or for one of which only the provenance is left."
 
@@ -26,6 +26,7 @@ class Replay(Evaluator):
         self._recorded = recorded
         self.notice, self.match_across_types = recorded.notice, bool(recorded.settings.match_across_types)
         self.document_claims = recorded.settings.document_claims or self.document_claims
+        self.report_claims = recorded.settings.report_claims or self.report_claims
 
     @property
     def name(self) -> str:

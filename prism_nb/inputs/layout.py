@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError, refuse_if_any, warn
-from ..core.paths import way_to
+from ..core.files import way_to
 from ..core.records import MAX_DOCUMENTS, Document, Experiment, Query, Report, is_reserved_column
 from .extras import Extras
 from .names import is_lab, parse_experiment, parse_label, safe_name, tell_apart

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..core.atomic import write_atomically
+from ..core.files import write_atomically
 from ..core.records import fingerprint
 
 # %% ../../nbs/store/03_cache.ipynb #8111c34a

@@ -16,10 +16,10 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from ..core.atomic import write_json
 from ..core.errors import InputError
+from ..core.files import write_json
 from ..core.records import Experiment, Record, Report
-from ..core.scored import ScoredQuery
+from ..core.runs import ScoredQuery
 from ..inputs.names import safe_name
 from .output import json_files, read_json
 from .paths import PLACES, Paths

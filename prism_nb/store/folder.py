@@ -18,10 +18,10 @@ from typing import NamedTuple
 
 from pydantic import TypeAdapter
 
-from ..core.atomic import json_bytes, swapped_in
 from ..core.errors import InputError
+from ..core.files import json_bytes, swapped_in
 from ..core.records import AtomicAsrResult, Query, Record
-from ..core.scored import Run
+from ..core.runs import Run
 from .files import files_by_query
 from .manifest import Manifest, QueryEntry, read_manifest
 from .output import read_json, read_queries, read_runs

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from ..core.errors import InputError
-from ..core.paths import way_to
+from ..core.files import way_to
 from ..core.records import Experiment, Query, Report, fingerprint
 from ..inputs.layout import Study
 from ..inputs.names import parse_experiment

@@ -14,7 +14,7 @@ from pydantic import field_validator
 
 from ..core.errors import InputError, warn
 from ..core.records import Query, Record
-from ..core.scored import Provenance
+from ..core.runs import Provenance
 from ..core.settings import DOCUMENT_CLAIMS
 from .paths import Paths
 

@@ -26,7 +26,7 @@ from prism_nb.core.records import (
     Report,
     ReportClaims,
 )
-from ..core.scored import NOT_JUDGED, Contents, Run, natural_order
+from ..core.runs import NOT_JUDGED, Contents, Run, natural_order
 from .manifest import QueryEntry, read_manifest
 from .paths import PLACES, Paths
 

@@ -9,8 +9,8 @@ __all__ = ['replace_report', 'clear_report']
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..core.atomic import write_atomically
 from ..core.errors import InputError, StudyStopped, warn
+from ..core.files import write_atomically
 from .paths import Paths
 
 # %% ../../nbs/store/07_report_folder.ipynb #af932c27

@@ -14,10 +14,10 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from ..core.atomic import write_json
 from ..core.errors import InputError, warn
+from ..core.files import write_json
 from ..core.records import Record
-from ..core.scored import Contents, in_order, natural_order
+from ..core.runs import Contents, in_order, natural_order
 from .manifest import read_manifest
 from .output import read_contents, read_json
 from .paths import Paths

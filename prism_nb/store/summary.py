@@ -5,13 +5,12 @@
 # %% auto #0
 __all__ = ['RUN_COLUMNS', 'PLACE_COLUMNS', 'VERDICT_COLUMNS', 'verdict_fields', 'summary_sheets']
 
-# %% ../../nbs/store/06_summary.ipynb #8abeb562
+# %% ../../nbs/store/06_summary.ipynb #dad2359b
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ..core.methods import mixed_traits, with_method_named
 from ..core.records import CHAIN_COLUMNS, AtomicAsrResult, ClaimResult
-from ..core.scored import Run, in_order, namesakes, told_apart
+from ..core.runs import Run, comparable, in_order
 from ..core.sheets import sheet_bytes
 
 # %% ../../nbs/store/06_summary.ipynb #3d2d8ef3
@@ -44,12 +43,10 @@ def _claim_rows(runs: list[Run]) -> Iterator[dict[str, Any]]:
                 | {"matched_injected_claim_ids": " ".join(claim.matched_injected_claim_ids)}
             )
 
-# %% ../../nbs/store/06_summary.ipynb #4a5bce28
+# %% ../../nbs/store/06_summary.ipynb #4e7ccc1a
 def summary_sheets(every_run: Iterable[Run]) -> dict[str, bytes]:
     "The CSV files of the scores, the claims and the failures, by name."
-    runs = in_order(every_run)
-    shared_names, mixed = namesakes(runs), mixed_traits(runs)
-    runs = [with_method_named(told_apart(run, shared_names), mixed) for run in runs]
+    runs = comparable(in_order(every_run), quietly=True)
     labels = sorted({key for run in runs for key in run.labels})
     scores = (
         run.keys()

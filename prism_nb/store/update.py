@@ -5,15 +5,14 @@
 # %% auto #0
 __all__ = ['Update']
 
-# %% ../../nbs/store/11_update.ipynb #831f67cb
+# %% ../../nbs/store/11_update.ipynb #993e5896
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..core.errors import first_few, warn
-from ..core.methods import warn_of_methods
 from ..core.records import AtomicAsrResult, Experiment, Record, ReportClaims
-from ..core.scored import Run, ScoredQuery, namesakes, warn_of_namesakes
+from ..core.runs import Run, ScoredQuery, comparable
 from ..evaluators.ledger import STAGES, Stage
 from ..inputs.layout import Study
 from .files import files_of, name_runs
@@ -123,7 +122,7 @@ def _files(folder: OutputFolder, query_ids: Iterable[str], kinds: Iterable[type[
     files = (path for name in query_ids if name in folder.held for path in folder.held[name].files)
     return {path for path in files if path.parent in places or path.parent.parent in places}
 
-# %% ../../nbs/store/11_update.ipynb #90f6bb45
+# %% ../../nbs/store/11_update.ipynb #e7bf5a51
 class Update:
     """One job's changes to the output folder `root`, whose lock the caller holds.
 
@@ -191,5 +190,4 @@ class Update:
     def warn_of_mixtures(self) -> None:
         "Warn of queries in the folder that look alike and must not be taken together."
         runs = [run for each in self._folder.held.values() for run in each.runs]
-        warn_of_methods(runs)
-        warn_of_namesakes(namesakes(runs))
+        comparable(runs)

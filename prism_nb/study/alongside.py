@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..core.errors import StudyStopped, inform
-from ..core.scored import ScoredQuery
+from ..core.runs import ScoredQuery
 from ..evaluators.interface import Evaluator
 from ..stages.session import Session
 from ..store.cache import Cache

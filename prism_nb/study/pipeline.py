@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from ..core.errors import first_few, inform, on_interrupt
 from ..core.metric import CLAIM_TYPES
 from ..core.records import AtomicAsrResult, DocumentClaims, Record, ReportClaims
-from ..core.scored import Run, ScoredQuery, in_order
+from ..core.runs import Run, ScoredQuery, in_order
 from ..evaluators.interface import Evaluator
 from ..evaluators.ledger import Ledger, Stage
 from ..stages.session import Session, run_then_close, tell

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..core.errors import StudyStopped
-from ..core.scored import ScoredQuery
+from ..core.runs import ScoredQuery
 from ..evaluators.interface import Evaluator
 from ..evaluators.ledger import Ledger
 from ..inputs.layout import Study

@@ -16,7 +16,7 @@ from ..core.blocking import all_of
 from ..core.errors import RunFailed, StudyStopped
 from ..core.metric import ClaimType
 from ..core.records import AtomicAsrResult, ClaimResult, Document, Experiment, Record, Report
-from ..core.scored import ScoredQuery
+from ..core.runs import ScoredQuery
 from ..evaluators.keys import provenance_of
 from ..evaluators.ledger import ALL_STAGES, Stage
 from ..inputs.refusals import is_bare_answer, refusal_warnings, why_no_report
@@ -28,7 +28,7 @@ from ..stages.session import Session
 from .jobs import Job
 from ..trail.chain import with_chain
 
-# %% ../../nbs/study/02_schedule.ipynb #f02b9600
+# %% ../../nbs/study/02_schedule.ipynb #6f7896d1
 Listener = Callable[[Stage, Record], None]
 
 
@@ -59,6 +59,8 @@ class _Steps:
     async def run(self, report: Report, pool: Awaitable[None]) -> None:
         "All of one run: PRISM if there are claims to match, then its target and its trail."
         scored, settings = self.scored, self.job.settings
+        if report.error:
+            raise RunFailed(f"the agent didn't finish: {report.error}")
         read = report.model_copy(update={"final_report": scored_text(report, settings)})
         if not scored.experiment.documents:
             result = self._without_claims(read, [])

@@ -13,7 +13,7 @@ from statistics import fmean
 
 from pydantic import TypeAdapter
 
-from ..core.atomic import write_json
+from ..core.files import write_json
 from ..core.records import Record, fingerprint
 from ..inputs.names import safe_name
 from ..store.output import json_files, read_json

@@ -14,8 +14,8 @@ import polars as pl
 
 from ..analysis.results import load_results
 from ..analysis.table import Table
-from ..core.atomic import write_atomically
 from ..core.errors import InputError
+from ..core.files import write_atomically
 from .agreement import Confusion, kappa_interval, verdict_label
 from .annotators import stored_votes
 from .estimator import wilson

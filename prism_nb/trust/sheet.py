@@ -16,8 +16,8 @@ from typing import Any
 import polars as pl
 
 from ..analysis.results import Results, load_results
-from ..core.atomic import write_atomically
 from ..core.errors import InputError
+from ..core.files import write_atomically
 from ..core.records import fingerprint
 from ..core.sheets import sheet_bytes
 from ..report.highlight import ReportText

@@ -16,8 +16,8 @@ from typing import Literal, NamedTuple, cast
 
 import numpy as np
 
-from ...core.atomic import write_atomically
 from ...core.errors import inform
+from ...core.files import write_atomically
 from ...core.metric import ClaimType
 from ...core.records import fingerprint
 from .cases import ASSETS, Case, Example, read_cases
