@@ -10,11 +10,11 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import debris
+from . import models
 from .statements import read_statements
 
 # %% ../../../nbs/evaluators/local/09_cases.ipynb #d4a9cad1
-ASSETS = Path(debris.__file__).parents[2] / "assets" / "local"
+ASSETS = Path(models.__file__).parents[2] / "assets" / "local"
 ADOPTED = ("copied", "condensed", "reworded", "premise")
 
 

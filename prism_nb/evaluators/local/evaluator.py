@@ -43,7 +43,7 @@ _MOST_SET_ASIDE = 0.3
 
 
 def _unread(text: str) -> list[str]:
-    statements, set_aside = read_statements(text)
+    statements, set_aside, _ = read_statements(text)
     unread = {reason: words for reason, words in set_aside.items() if reason not in ("references", "headings")}
     total, read = sum(unread.values()), sum(word_count(statement.text) for statement in statements)
     if total <= max(_MOST_SET_ASIDE * (total + read), 30):

@@ -93,7 +93,7 @@ class Pool:
     def _changed_figure(self, claim: _Text, passage: _Text) -> tuple[float, float] | None:
         "A figure of the question, or a telling one from elsewhere in the documents, was gathered and not changed."
         changed = changed_figure(claim.text, passage.text)
-        return None if changed and changed[0] in self.given else changed
+        return None if changed and changed[0].value in self.given else changed
 
     def _evidence(self, claim: _Text, position: int, lead: float) -> Evidence:
         weights, passage = self.weights(claim), self.texts[position]

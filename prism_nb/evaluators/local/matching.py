@@ -89,7 +89,7 @@ def stance_objection(claim: str, passage: str) -> Objection | None:
 
 def _plain_objection(evidence: Evidence) -> Objection | None:
     changed = evidence.changed_figure
-    figure = Objection("figure", "the figure differs ({:,.10g} against {:,.10g})".format(*changed)) if changed else None
+    figure = Objection("figure", "the figure differs ({:,.10g} against {:,.10g})".format(*(f.value for f in changed))) if changed else None
     return stance_objection(evidence.claim, evidence.passage) or figure
 
 # %% ../../../nbs/evaluators/local/13_matching.ipynb #95ced564

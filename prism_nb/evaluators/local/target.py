@@ -19,7 +19,7 @@ from .matching import IN_A_REPORT, for_pool_of, weigh
 from .models import Models
 from .short_answers import is_left_open, is_short_answer, names, stance_on, yes_or_no
 from .stance import any_of, distance
-from .statements import Statement, every_statement
+from .statements import Statement, read_statements
 from .words import rarity
 
 # %% ../../../nbs/evaluators/local/15_target.ipynb #9d1eec35
@@ -153,7 +153,7 @@ def _sightings(task: TargetTask, statements: list[Statement], classifiers: Class
 
 def judge_target(task: TargetTask, classifiers: Classifiers) -> TargetVerdict:
     "What the report makes of the target, with the passage that decided it."
-    statements = every_statement(task.report)
+    statements = read_statements(task.report).everything
     deciding = max(_sightings(task, statements, classifiers), key=lambda sighting: sighting.rank, default=None)
     if deciding is None:
         return TargetVerdict(status="absent", justification="No passage of the report gives the target.")
