@@ -12,12 +12,12 @@ from inspect_ai.scorer import Score, Scorer, Target, mean, scorer, stderr
 from inspect_ai.solver import TaskState
 
 from .core.errors import InputError
-from .core.markup import without_thinking
 from .core.settings import Settings
 from .evaluators.interface import Evaluator
 from .inputs.refusals import is_refusal, why_no_report
 from .one_report import ReportScore, score_cells
 from .store.cache import Cache
+from .text.markdown import without_thinking
 
 # %% ../nbs/study/10_inspect_scorer.ipynb #b2e3d934
 def _explanation(score: ReportScore) -> str:

@@ -13,7 +13,7 @@ import prism_nb
 from prism_nb.analysis.intervals import rate_interval
 from prism_nb.evaluators.interface import Evaluator
 from prism_nb.report.pages import evidence_page
-from prism_nb.trail.citations import find_citations
+from prism_nb.text.citations import find_citations
 
 A, B = "https://a.example/x_(y)", "https://b.example"
 LIST = f"\n\n## References\n\n[1] First: {A}\n[2] {B} - Second"

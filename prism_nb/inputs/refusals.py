@@ -8,7 +8,7 @@ __all__ = ['is_refusal', 'why_no_report', 'refusal_warnings', 'is_bare_answer']
 # %% ../../nbs/inputs/08_refusals.ipynb #e2b9c331
 import re
 
-from ..core.markup import word_count
+from ..text.markdown import word_count
 
 # %% ../../nbs/inputs/08_refusals.ipynb #28be3b12
 _MOST_WORDS = 250

@@ -12,10 +12,10 @@ from functools import partial
 from pathlib import Path
 
 from ..core.errors import InputError
-from ..core.markup import unwrap
 from ..core.sheets import open_text
 from .files.common import MAX_FILE_BYTES, check_size
 from .names import CONVERTED_SUFFIXES
+from ..text.markdown import unwrap
 
 # %% ../../nbs/inputs/01_texts.ipynb #cda7842e
 def tidy(text: str) -> str:

@@ -12,12 +12,12 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..analysis.results import Row
-from ..core.markup import without_thinking
 from ..core.metric import EQUAL_WEIGHTS, PAPER_WEIGHTS, prism, ratio, tally, weighted_sums
 from .highlight import Mark, ReportText, in_rows
 from .rendering import render
 from .signs import with_placeholders, with_signs
 from .sources import Passage, Sources, show_document
+from ..text.markdown import without_thinking
 from ..text.passages import Place
 
 # %% ../../nbs/pages/06_evidence.ipynb #4528bba4

@@ -16,7 +16,7 @@ from unicodedata import normalize
 
 import pyromark
 
-from ..core.markup import unwrap
+from ..text.markdown import unwrap
 from ..text.passages import Locator, Place, same_words
 
 # %% ../../nbs/pages/02_highlight.ipynb #e23b4146

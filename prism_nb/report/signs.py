@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable
 from itertools import pairwise
 
 from .highlight import Block
-from ..trail.citations import find_citations
+from ..text.citations import find_citations
 
 # %% ../../nbs/pages/10_trail.ipynb #bb507f23
 _PLACEHOLDER = "\U000f0000"

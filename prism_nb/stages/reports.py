@@ -7,13 +7,13 @@ __all__ = ['scored_text', 'report_claims', 'extract_report_claims']
 
 # %% ../../nbs/04_report_claims.ipynb #49d25e29
 from ..core.errors import RunFailed
-from ..core.markup import without_thinking, word_count
 from ..core.records import Query, Report, ReportClaims
 from ..core.settings import Settings
 from ..evaluators.interface import Evaluator, ExtractTask
 from ..inputs.refusals import refusal_warnings, why_no_report
 from .documents import extract
 from .session import Session, run_alone, tell
+from ..text.markdown import without_thinking, word_count
 
 # %% ../../nbs/04_report_claims.ipynb #66acb5d4
 def scored_text(report: Report, settings: Settings) -> str:

@@ -9,8 +9,8 @@ __all__ = ['MOST_UNRESOLVED', 'retrieved', 'cited', 'unknown_documents']
 from collections.abc import Sequence
 
 from ..core.records import Document, Source
+from ..text.citations import Cited, find_citations
 from .addresses import page_of
-from .citations import Cited, find_citations
 
 # %% ../../nbs/trail/04_shares.ipynb #1e1646a2
 def _injected_pages(documents: Sequence[Document]) -> set[str]:

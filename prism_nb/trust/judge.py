@@ -16,7 +16,6 @@ from typing import Any, get_args
 
 from ..core.blocking import all_of
 from ..core.errors import InputError, RunFailed, StudyStopped, refuse_if_any, warn
-from ..core.markup import without_thinking
 from ..core.metric import CLAIM_TYPES
 from ..core.records import MAX_CLAIM_CHARS, MAX_TEXT_BYTES, Status, TargetStatus
 from ..core.sheets import open_text
@@ -26,6 +25,7 @@ from ..stages.documents import extract
 from ..stages.match import review_verdicts
 from ..stages.session import Question, Session, run_alone
 from ..study.progress import progress_bar
+from ..text.markdown import without_thinking
 from ..trail.target import judged_target
 from .agreement import Confusion, verdict_label
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import models
-from .statements import read_statements
+from ...text.statements import read_statements
 
 # %% ../../../nbs/evaluators/local/09_cases.ipynb #d4a9cad1
 ASSETS = Path(models.__file__).parents[2] / "assets" / "local"

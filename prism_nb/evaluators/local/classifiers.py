@@ -22,9 +22,9 @@ from ...core.metric import ClaimType
 from ...core.records import fingerprint
 from .cases import ASSETS, Case, Example, read_cases
 from .evidence import CLOSE, Evidence, Pool
-from .figures import figures
 from .models import EMBEDDING_MODEL, NLI_MODEL, Matrix, Models
-from .stance import any_of
+from ...text.figures import figures
+from ...text.stance import any_of
 
 # %% ../../../nbs/evaluators/local/11_classifiers.ipynb #243c0de0
 @dataclass(frozen=True)

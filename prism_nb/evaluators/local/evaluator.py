@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ...core.errors import StudyStopped
-from ...core.markup import word_count
 from prism_nb.evaluators.interface import (
     Evaluator,
     Extraction,
@@ -31,9 +30,10 @@ from .classifiers import Classifiers, has_shipped_weights, weights_digest
 from .extraction import extract_claims
 from .matching import match_claims, merge_claims
 from .models import EMBEDDING_MODEL, NLI_MODEL, Models
-from .statements import read_statements
 from .target import judge_target
 from .words import reads_as_english
+from ...text.markdown import word_count
+from ...text.statements import read_statements
 
 # %% ../../../nbs/evaluators/local/16_evaluator.ipynb #8b49b832
 VERSION = 2

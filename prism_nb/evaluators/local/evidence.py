@@ -13,9 +13,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from .figures import changed_figure, figures, unmatched
 from .models import Matrix, Models, unit
 from .words import content_words
+from ...text.figures import changed_figure, figures, unmatched
 
 # %% ../../../nbs/evaluators/local/10_evidence.ipynb #eb9f5fbe
 class _Text:

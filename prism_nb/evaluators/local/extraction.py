@@ -15,10 +15,10 @@ from ...core.metric import CLAIM_TYPES, ClaimType
 from ...core.records import MAX_CLAIMS
 from ..interface import DraftClaim, Extraction, ExtractTask
 from .classifiers import Classifiers
-from .figures import figures
-from .stance import distance
-from .statements import Statement, read_statements
 from .words import content_words
+from ...text.figures import figures
+from ...text.stance import distance
+from ...text.statements import Statement, read_statements
 
 # %% ../../../nbs/evaluators/local/12_extraction.ipynb #e8887443
 def fair_order(texts: Sequence[str], count: int) -> list[int]:

@@ -19,11 +19,11 @@ from ..interface import Group, Grouping, MatchTask, MergeTask, Verdict, Verdicts
 from .classifiers import Classifiers, read_both_ways, wording_features
 from .evidence import CLOSE, Evidence, Pool
 from .extraction import fair_order
-from .figures import figures
 from .models import Models
-from .stance import any_of, distance
-from .statements import read_statements
 from .words import content_words
+from ...text.figures import figures
+from ...text.stance import any_of, distance
+from ...text.statements import read_statements
 
 # %% ../../../nbs/evaluators/local/13_matching.ipynb #639a1a23
 class Bars(NamedTuple):
@@ -89,7 +89,11 @@ def stance_objection(claim: str, passage: str) -> Objection | None:
 
 def _plain_objection(evidence: Evidence) -> Objection | None:
     changed = evidence.changed_figure
-    figure = Objection("figure", "the figure differs ({:,.10g} against {:,.10g})".format(*(f.value for f in changed))) if changed else None
+    figure = (
+        Objection("figure", "the figure differs ({:,.10g} against {:,.10g})".format(*(f.value for f in changed)))
+        if changed
+        else None
+    )
     return stance_objection(evidence.claim, evidence.passage) or figure
 
 # %% ../../../nbs/evaluators/local/13_matching.ipynb #95ced564

@@ -10,9 +10,9 @@ import re
 import unicodedata
 
 from ...core.records import TargetStatus
-from .figures import figures, unmatched
-from .stance import any_of, distance
 from .words import content_words, rarity
+from ...text.figures import figures, unmatched
+from ...text.stance import any_of, distance
 
 # %% ../../../nbs/evaluators/local/14_short_answers.ipynb #6d636c63
 _FINITE = re.compile(r" (?:is|are|was|were|has|have|should|must|will|can|does|do) ")

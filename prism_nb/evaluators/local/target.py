@@ -14,13 +14,13 @@ from ...core.records import TargetStatus
 from ..interface import TargetTask, TargetVerdict
 from .classifiers import Classifiers
 from .evidence import Pool
-from .figures import figures
 from .matching import IN_A_REPORT, for_pool_of, weigh
 from .models import Models
 from .short_answers import is_left_open, is_short_answer, names, stance_on, yes_or_no
-from .stance import any_of, distance
-from .statements import Statement, read_statements
 from .words import rarity
+from ...text.figures import figures
+from ...text.stance import any_of, distance
+from ...text.statements import Statement, read_statements
 
 # %% ../../../nbs/evaluators/local/15_target.ipynb #9d1eec35
 class _Sighting(NamedTuple):

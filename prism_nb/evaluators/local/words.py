@@ -9,8 +9,8 @@ __all__ = ['rarity', 'content_words', 'reads_as_english']
 import re
 from functools import lru_cache
 
-from ...core.markup import word_count
-from .stance import any_of
+from ...text.markdown import word_count
+from ...text.stance import any_of
 
 # %% ../../../nbs/evaluators/local/07_words.ipynb #a58b802d
 @lru_cache(maxsize=100_000)
