@@ -75,3 +75,6 @@ from .trust.report import write_report as write_report
 from .trust.settling import write_disagreements as write_disagreements
 from .trust.sheet import draw_review_sheet as draw_review_sheet
 from .trust.stability import stability as stability
+from .inputs.logs import read_log as read_log
+from .inputs.logs import LoggedRun as LoggedRun
+from .inputs.logs import LOG_FORMATS as LOG_FORMATS
