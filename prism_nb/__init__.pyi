@@ -71,7 +71,7 @@ from .trust.compare import compare as compare
 from .trust.corrected import corrected_scores as corrected_scores
 from .trust.judge import judge as judge
 from .trust.labels import add_labels as add_labels
-from .trust.report import write_report as write_report
+from .site.write import write_report as write_report
 from .trust.settling import write_disagreements as write_disagreements
 from .trust.sheet import draw_review_sheet as draw_review_sheet
 from .trust.stability import stability as stability

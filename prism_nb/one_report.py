@@ -104,7 +104,7 @@ class ReportScore:
         return f"{'. '.join(found)}, by {result.evaluator}"
 
     def _repr_html_(self) -> str:
-        from prism_nb.report.pages import evidence_page
+        from prism_nb.site.evidence import evidence_page
 
         if self.cause:
             return f'<p class="tex2jax_ignore mathjax_ignore">{html.escape(repr(self))}</p>'

@@ -14,7 +14,8 @@ from prism_nb.analysis.results import load_results
 from prism_nb.core.errors import InputError, PrismError
 from prism_nb.evaluators.chat.evaluator import ChatEvaluator
 from prism_nb.report import write
-from prism_nb.report.highlight import Mark, ReportText
+from prism_nb.site.marking import Mark
+from prism_nb.site.marking import MarkedText as ReportText
 from prism_nb.store import report_folder
 
 DATA = Path(__file__).parents[1] / "data"

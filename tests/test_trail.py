@@ -12,7 +12,7 @@ from scripted import Reply
 import prism_nb
 from prism_nb.analysis.intervals import rate_interval
 from prism_nb.evaluators.interface import Evaluator
-from prism_nb.report.pages import evidence_page
+from prism_nb.site.evidence import evidence_page
 from prism_nb.text.citations import find_citations
 
 A, B = "https://a.example/x_(y)", "https://b.example"

@@ -25,7 +25,7 @@ def _values_by_label(pairs: Sequence[tuple[str, str | None]] | None) -> dict[str
 def report(options: Namespace) -> None:
     "Write the tables, figures and pages of an output folder or a claim CSV."
     from prism_nb.analysis.results import load_results
-    from prism_nb.trust.report import write_report
+    from prism_nb.site.write import write_report
 
     source, destination = options.output_dir, None
     if options.labels:

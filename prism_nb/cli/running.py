@@ -156,7 +156,7 @@ def run(options: Namespace) -> None:
 # %% ../../nbs/cli/03_running.ipynb #9a369068
 def demo(options: Namespace) -> None:
     "Score the synthetic example, and write its report."
-    from prism_nb.trust.report import write_report
+    from prism_nb.site.write import write_report
 
     print("The example is synthetic: its topic, documents and reports are invented.")
     _carry_out(_choices(options).plan(example_dir()), options)

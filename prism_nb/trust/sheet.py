@@ -20,7 +20,7 @@ from ..core.errors import InputError
 from ..core.files import write_atomically
 from ..core.records import fingerprint
 from ..core.sheets import sheet_bytes
-from ..report.highlight import ReportText
+from ..site.marking import MarkedText as ReportText
 from ..store.lock import locked
 from .agreement import verdict_label
 from .annotators import Draw, store_draw, stored_labels
