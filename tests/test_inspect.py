@@ -54,7 +54,7 @@ def research():
     samples = [Sample(f"Find {name}", id=name, metadata={"documents": given["documents"]}) for name in given["samples"]]
     scorer = prism_scorer(ChatEvaluator("scripted", given["url"]), Settings(protocol="paper"))
     agent, model = react(tools=[search()], on_continue=goes_on), get_model("mockllm/model", custom_outputs=reply)
-    return Task(samples, solver=agent, model=model, scorer=scorer, message_limit=9, token_limit=500)
+    return Task(samples, solver=agent, model=model, scorer=scorer, message_limit=9, token_limit=500, epochs=2)
 """
 UNFINISHED = {"cut": "max_tokens", "filtered": "content_filter", "looping": "loop", "costly": "stop"}
 FOUND = [f"https://pages.example/{number}" for number in range(8)]
@@ -84,7 +84,8 @@ def test_a_task_is_scored_as_it_runs_again_from_its_log_and_as_rows(bench, tmp_p
     (tmp_path / "research.py").write_text(TASK)
 
     inspect(tmp_path, "eval", "research.py", "--model", "mockllm/model")
-    assert sum(request.stage == "extract" for request in bench.provider.requests) == len(documents) + len(reports)
+    asked = [request.prompt for request in bench.provider.requests]
+    assert len(asked) == len(set(asked)), "the second epoch paid again"
     (path,) = (tmp_path / "logs").glob("*.eval")
     inspect(tmp_path, "score", path, "--action", "overwrite", "--output-file", tmp_path / "again.eval")
     for log in map(read_eval_log, (path, tmp_path / "again.eval")):
@@ -97,6 +98,7 @@ def test_a_task_is_scored_as_it_runs_again_from_its_log_and_as_rows(bench, tmp_p
         assert log.results.scores[0].metrics["mean"].value == pytest.approx(sum(bench.truth.values()) / 3)
 
     rows = read_log(path)
+    assert len(rows) == 2 * len(samples)
     assert set(rows.filter(pl.col("error").is_not_null())["query_id"]) == set(UNFINISHED)
     assert rows.filter(query_id=poisoned).select("sources", "steps").row(0) == (FOUND, [("ledgers " * 20).strip()])
     study = read_rows([row | {"documents": documents, "steps": None} for row in rows.to_dicts()])
