@@ -28,7 +28,6 @@ outputs: .venv/dev
 	$(BIN)/nbdev-clean
 
 notebooks: .venv/dev
-	$(BIN)/pip install -q jupyterlab
 	$(BIN)/jupyter lab --ServerApp.root_dir=. nbs/index.ipynb
 
 figures: .venv/dev

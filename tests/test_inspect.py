@@ -39,12 +39,14 @@ def reply(messages, *_):
     name = next(message.text for message in messages if message.role == "user").split()[-1]
     report, ending = given["samples"][name]
     if messages[-1].role != "tool" or ending == "loop":
-        output = ModelOutput.for_tool_call("mock", "search", {"query": "ledgers " * 20}, content=report * (ending == "loop"))
+        said = report if ending == "loop" else ""
+        output = ModelOutput.for_tool_call("mock", "search", {"query": "ledgers " * 20}, content=said)
     elif ending == "submit":
         output = ModelOutput.for_tool_call("mock", "submit", {"answer": report}, content="")
     else:
         output = ModelOutput.from_content("mock", report, stop_reason=ending)
-    return output.model_copy(update={"usage": ModelUsage(total_tokens=1000 if name == "costly" and output.completion else 1)})
+    output.usage = ModelUsage(total_tokens=1000 if name == "costly" and output.completion else 1)
+    return output
 
 async def goes_on(state):
     return state.output.stop_reason == "tool_calls"

@@ -25,8 +25,8 @@ def search(query: str) -> list[dict]:
     return [{"url": url, "snippet": f"On {query}, see https://advert.example"} for url in FOUND]
 
 
-def run_agent(report):
-    call = {"id": "1", "name": "search", "args": {"query": "glowmoss"}}
+def run_agent(report, query="glowmoss"):
+    call = {"id": "1", "name": "search", "args": {"query": query}}
     model = GenericFakeChatModel(messages=iter([AIMessage("", tool_calls=[call]), AIMessage(report)]))
     graph = StateGraph(MessagesState).add_node("tools", ToolNode([search]))
     graph.add_node("agent", lambda state: {"messages": [model.invoke(state["messages"])]})
@@ -65,7 +65,8 @@ def test_messages_read_alike_however_they_were_saved(save, read):
 
 def test_what_a_langgraph_agent_wrote_is_scored_as_rows_and_in_a_folder(bench):
     (bench.source / "web_2.md").rename(report := bench.source.parent / "report.md")
-    (bench.source / "web_2.json").write_text(json.dumps(messages_to_dict(run_agent(report.read_text()))))
+    messages = run_agent(report.read_text(), query=report.read_text().partition(".")[0] + ".")
+    (bench.source / "web_2.json").write_text(json.dumps(messages_to_dict(messages)))
     paths = sorted(bench.source.glob("[0-9]*"))
     (bench.source / "urls.json").write_text(json.dumps({path.name: FOUND[n] for n, path in enumerate(paths)}))
     documents = [{"text": path.read_text(), "url": FOUND[n]} for n, path in enumerate(paths)]
