@@ -42,7 +42,7 @@ def report(options: Namespace) -> None:
 # %% ../../nbs/cli/05_analysing.ipynb #344a6ae1
 def compare(options: Namespace) -> None:
     "Set two output folders side by side."
-    from prism_nb.trust.compare import compare
+    from prism_nb.validation.agreement import compare
 
     print(printable(repr(compare(options.first, options.second))))
 
@@ -51,7 +51,7 @@ def judge(options: Namespace) -> None:
     "Print an evaluator's answers as JSON Lines, and their agreement with any labels on stderr."
     from prism_nb.cli.choices import evaluator_from
     from prism_nb.study.plan import default_evaluator
-    from prism_nb.trust.judge import judge
+    from prism_nb.validation.judge import judge
 
     judged = judge(options.file, evaluator=evaluator_from(options) or default_evaluator(), encoding=options.encoding)
     print("\n".join(map(json.dumps, judged.answers)))
@@ -67,10 +67,9 @@ HOW_TO_LABEL = "Write yes or no under 'adopted', by the rule in each row. To fil
 
 def review(options: Namespace) -> None:
     "Draw a review sheet, write a sheet of disagreements, or correct the scores with the labels."
-    from prism_nb.trust.corrected import corrected_scores
-    from prism_nb.trust.labels import add_labels
-    from prism_nb.trust.settling import write_disagreements
-    from prism_nb.trust.sheet import draw_review_sheet
+    from prism_nb.validation.corrected import corrected_scores
+    from prism_nb.validation.labelling import draw_review_sheet, write_disagreements
+    from prism_nb.validation.labels import add_labels
 
     root = options.output_dir
     if (options.sample is None) != (options.sheet is None) or (

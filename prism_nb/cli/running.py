@@ -97,7 +97,7 @@ def _print_scores(plan: Plan, outcome: Outcome) -> None:
         scores = f"\n{scores_table(results)}" if any(result.claim_results for result in results) else ""
         print(f"Scores in percent, by {printable(plan.evaluator.name)}{scores}{_chains(results)}")
     if len(outcome.repeats) > 1 and not outcome.ledger.stop_reason and repeat_folders(plan.root):
-        from prism_nb.trust.stability import stability
+        from prism_nb.validation.agreement import stability
 
         print(printable(f"\n{stability(plan.root)!r}\n`prism-nb report` writes these two tables in full."))
 
