@@ -85,7 +85,7 @@ def test_a_sheet_that_was_continued_or_named_later_counts_once(bench, blank, tmp
 def test_a_sheet_that_may_be_a_correction_or_another_persons_needs_a_name(bench, blank, tmp_path, name, yes, rows):
     prism_nb.add_labels(bench.out, filled(blank, tmp_path / "a/sheet.csv", 5, range(12)))
     command = "review", bench.out, "--labels", filled(blank, tmp_path / name, yes, rows)
-    assert "--annotator" in bench.command(*command, status=2).err
+    assert "--annotator" in bench.command(*command, status=1).err
     assert adopted(bench.out) == {"sheet": (5, 12)}
     bench.command(*command, "--annotator", "Two")
     assert adopted(bench.out) == {"sheet": (5, 12), "two": (yes - rows.start, len(rows))}

@@ -164,7 +164,7 @@ def _are_alike(first: str, second: str) -> bool:
     a, b = (set(re.findall(r"[^\W_]+", name.casefold())) for name in (first, second))
     return a <= b or b <= a
 
-# %% ../../nbs/validation/03_labels.ipynb #3317dd84
+# %% ../../nbs/validation/03_labels.ipynb #94fb0e6a
 def _author(path: Path, labels: Mapping[str, bool], blank: set[str], known: Collection[Annotator]) -> str:
     "Who filled in the unsigned sheet at `path`."
     if len(read_before := [each for each in known if _given_by(path, each)]) == 1:
@@ -181,8 +181,8 @@ def _author(path: Path, labels: Mapping[str, bool], blank: set[str], known: Coll
         return alike[0].name
     if unsure := alike or [each for each in known if each.labels.items() <= labels.items()]:
         raise InputError(
-            f"{path} may be a later version of the sheet of {unsure[0].name}, or another person's: "
-            f"name the `annotator`, as {unsure[0].name} or as someone else"
+            f"{path} may revise the labels stored under {unsure[0].name!r}, or be another person's: "
+            f"give the `annotator` as {unsure[0].name!r} if it revises them, or else as a new name"
         )
     return annotator_name(path.stem)
 
