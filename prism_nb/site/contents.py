@@ -130,7 +130,7 @@ def entries(results: Results, runs: Runs, baseline: Mapping[str, object]) -> Ite
     yield from _further(results, runs, scores) if has_prism else ()
     yield from _by_label(runs, baseline, scores * has_prism + rates)
 
-# %% ../../nbs/site/03_contents.ipynb #f72f5fdb
+# %% ../../nbs/site/03_contents.ipynb #c0f08327
 _SHORT_TABLE = 8  # rows
 
 
@@ -149,7 +149,7 @@ def _item(entry: Entry) -> Item:
         return Item(entry.stem, entry.title, entry.leads, figure_files(entry.make(ax=new_axes(Figure()))))
     table = entry.make()
     leads = entry.leads or (entry.stem == "tables/scores" and table.frame.height <= _SHORT_TABLE)
-    return Item(entry.stem, table.title, leads, table.files(), table)
+    return Item(entry.stem, entry.title, leads, table.files(), table)
 
 # %% ../../nbs/site/03_contents.ipynb #b364cce2
 def make_items(wanted: Iterable[Entry]) -> tuple[list[Item], dict[str, str]]:

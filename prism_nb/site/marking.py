@@ -149,7 +149,10 @@ def _drawn(pieces: Sequence[_Piece], offset: int, marks: Sequence[Mark]) -> Bloc
         offset += len(text)
     return Block(Markup("".join(parts).replace(_PLACEHOLDER, _SIGN)), [])
 
-# %% ../../nbs/site/01_marking.ipynb #03f862ee
+# %% ../../nbs/site/01_marking.ipynb #52e04933
+_CLOSING = re.compile(f"[)\\]”’.!?。{_PLACEHOLDER}]+")  # a note's number straight after a figure would read as a power
+
+
 class MarkedText:
     "A report or a document, in which claims can be found and then marked. Citations of `injected_urls` get a sign."
 
@@ -162,7 +165,9 @@ class MarkedText:
 
     def find(self, claim: str, quote: str = "") -> Place | None:
         "Where in `text` the claim is made, if it can be found."
-        return self._locator.find(_plain(claim), _plain(quote))
+        place = self._locator.find(_plain(claim), _plain(quote))
+        closing = place and _CLOSING.match(self.text, place.end)
+        return place._replace(end=closing.end()) if place and closing else place
 
     def says(self, claim: str, place: Place | None) -> bool:
         "Whether the words at `place` are those of `claim`."
