@@ -101,8 +101,7 @@ def _rebuilt(description: dict[str, Any]) -> Evaluator:
         raise InputError(f"the log's evaluator can't be made again, as its {differing[0]} would differ: {remedy}")
     return made
 
-# %% ../nbs/study/09_inspect_scorer.ipynb #673b9406
-@scorer(metrics=[mean(), stderr()], name="prism_scorer")
+# %% ../nbs/study/09_inspect_scorer.ipynb #71108310
 def _from_plain_data(
     evaluator: dict[str, Any] | None = None, settings: dict[str, Any] | None = None, cache_dir: str | None = None
 ) -> Scorer:
@@ -125,11 +124,17 @@ def _from_plain_data(
 
     return score
 
-# %% ../nbs/study/09_inspect_scorer.ipynb #037d231d
+# %% ../nbs/study/09_inspect_scorer.ipynb #23fd749b
+_register = scorer(metrics=[mean(), stderr()], name="prism_scorer")
+_register(_from_plain_data)
+_from_plain_data.__module__ = ""
+_registered = _register(_from_plain_data)
+
+
 def prism_scorer(
     evaluator: Evaluator | None = None, settings: Settings | None = None, cache_dir: str | Path | None = None
 ) -> Scorer:
     "Score each sample's output against the `documents` or `injected_claims` in its metadata."
     evaluator = evaluator or prism_nb.LocalEvaluator()
     resolved = (settings or Settings()).for_evaluator(evaluator)
-    return _from_plain_data(_Described(evaluator), asdict(resolved), str(cache_dir) if cache_dir else None)
+    return _registered(_Described(evaluator), asdict(resolved), str(cache_dir) if cache_dir else None)
