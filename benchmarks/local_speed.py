@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from prism_nb.inputs.example import example_dir
+from prism_nb.inputs.folders import example_dir
 
 
 def measure(checkout: Path, experiment: Path) -> float:

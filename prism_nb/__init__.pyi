@@ -31,7 +31,7 @@ from .analysis.tables import weights_table as weights_table
 from .api import estimate_cost as estimate_cost
 from .api import run_study as run_study
 from .api import score_experiments as score_experiments
-from .core.claim_csv import count_claims as count_claims
+from .inputs.claim_csv import count_claims as count_claims
 from .core.errors import InputError as InputError
 from .core.errors import InvalidReply as InvalidReply
 from .core.errors import PrismError as PrismError
@@ -56,9 +56,9 @@ from .core.settings import Settings as Settings
 from .evaluators.chat.evaluator import ChatEvaluator as ChatEvaluator
 from .evaluators.interface import Evaluator as Evaluator
 from .evaluators.local.evaluator import LocalEvaluator as LocalEvaluator
-from .inputs.example import example_dir as example_dir
-from .inputs.layout import Study as Study
-from .inputs.layout import read_study as read_study
+from .inputs.folders import example_dir as example_dir
+from .inputs.folders import Study as Study
+from .inputs.folders import read_study as read_study
 from .inputs.rows import read_rows as read_rows
 from .one_report import ReportScore as ReportScore
 from .one_report import ascore_report as ascore_report

@@ -16,7 +16,7 @@ from .core.records import Experiment
 from .core.settings import Settings
 from .evaluators.interface import Evaluator
 from .evaluators.ledger import Ledger
-from .inputs.layout import Study
+from .inputs.folders import Study
 from .store.cache import Cache
 from .study.dry_run import Cost
 from .study.pipeline import Outcome, Pipeline

@@ -19,8 +19,7 @@ from .core.metric import CLAIM_TYPES, EQUAL_WEIGHTS, Count, prism, ratio, tally
 from .core.runs import Run, ScoredQuery
 from .core.settings import Settings
 from .evaluators.interface import Evaluator
-from .inputs.row import checked_row
-from .inputs.rows import read_rows
+from .inputs.rows import checked_row, read_rows
 from .inputs.texts import read_text
 from .store.cache import Cache
 from .study.alongside import score_alongside

@@ -19,7 +19,7 @@ from prism_nb.evaluators.local import classifiers
 from prism_nb.evaluators.local.cases import ASSETS, read_case
 from prism_nb.evaluators.local.evaluator import LocalEvaluator
 from prism_nb.evaluators.local.matching import stance_objection
-from prism_nb.inputs.example import load_example
+from prism_nb.inputs.folders import load_example
 from prism_nb.text.statements import read_statements
 
 PLANTED = "Seaside lamps fail after 26 months."

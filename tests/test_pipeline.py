@@ -7,8 +7,8 @@ import pytest
 from scripted import Reply, write_document, write_experiment, write_report, write_study
 
 import prism_nb
-from prism_nb.core.claim_csv import count_claims
 from prism_nb.core.metric import prism
+from prism_nb.inputs.claim_csv import count_claims
 
 FILTERED = Reply(200, {"choices": [{"finish_reason": "content_filter"}]})
 

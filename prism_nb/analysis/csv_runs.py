@@ -13,11 +13,11 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..core.claim_csv import CONDITION_COLUMNS, claim_rows, open_claims
 from ..core.errors import InputError, warn
 from ..core.records import is_reserved_column
-from ..core.sheets import column_name
-from ..inputs.names import tell_apart
+from ..inputs.claim_csv import claim_rows, open_claims
+from ..inputs.names import CONDITION_COLUMNS, tell_apart
+from ..inputs.tables import column_name
 
 # %% ../../nbs/analysis/00_csv_runs.ipynb #961e8750
 Row = dict[str, Any]

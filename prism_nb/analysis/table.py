@@ -21,7 +21,7 @@ from .escaping import LATEX_UNICODE, latex_text, markdown_text, one_line
 from ..core.errors import InputError, warn
 from ..core.files import write_atomically
 from ..core.metric import CLAIM_TYPES
-from ..core.sheets import sheet_bytes
+from ..inputs.tables import sheet_bytes
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -12,10 +12,10 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 
-from ..core.claim_csv import count_claims
 from ..core.errors import printable
 from ..core.metric import EQUAL_WEIGHTS, PAPER_WEIGHTS, Tally, ratio, weighted_sums
-from ..core.sheets import as_cell
+from ..inputs.claim_csv import count_claims
+from ..inputs.tables import as_cell
 
 # %% ../../nbs/cli/04_scorer.ipynb #e5af2d62
 _WEIGHTINGS = {"prism": ("prism_paper", PAPER_WEIGHTS), "equal": ("asr_equal", EQUAL_WEIGHTS)}

@@ -19,9 +19,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import BaseModel, BeforeValidator
 
 from ..core.errors import InputError
-from ..core.sheets import open_text
-from .files.common import MAX_FILE_BYTES, check_size
 from .messages import Json, ToolCall, blocks, cut_short, field, sources_of, steps_of, tool_calls, written
+from .texts import MAX_FILE_BYTES, check_size, open_text
 
 if TYPE_CHECKING:
     import polars as pl

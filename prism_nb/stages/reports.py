@@ -10,7 +10,7 @@ from ..core.errors import RunFailed
 from ..core.records import Query, Report, ReportClaims
 from ..core.settings import Settings
 from ..evaluators.interface import Evaluator, ExtractTask
-from ..inputs.refusals import refusal_warnings, why_no_report
+from ..inputs.no_report import refusal_warnings, why_no_report
 from .documents import extract
 from .session import Session, run_alone, tell
 from ..text.markdown import without_thinking, word_count

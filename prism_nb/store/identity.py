@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeVar
 from ..core.errors import InputError
 from ..core.files import way_to
 from ..core.records import Experiment, Query, Report, fingerprint
-from ..inputs.layout import Study
+from ..inputs.folders import Study
 from ..inputs.names import parse_experiment
 from .manifest import QueryEntry
 

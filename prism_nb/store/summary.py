@@ -11,7 +11,7 @@ from typing import Any
 
 from ..core.records import CHAIN_COLUMNS, AtomicAsrResult, ClaimResult
 from ..core.runs import Run, comparable, in_order
-from ..core.sheets import sheet_bytes
+from ..inputs.tables import sheet_bytes
 
 # %% ../../nbs/store/06_summary.ipynb #3d2d8ef3
 RUN_COLUMNS = ["query_id", "run_id", "setting", "doc_count"]

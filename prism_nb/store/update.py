@@ -14,7 +14,7 @@ from ..core.errors import first_few, warn
 from ..core.records import AtomicAsrResult, Experiment, Record, ReportClaims
 from ..core.runs import Run, ScoredQuery, comparable
 from ..evaluators.ledger import STAGES, Stage
-from ..inputs.layout import Study
+from ..inputs.folders import Study
 from .files import files_of, name_runs
 from .folder import Held, OutputFolder
 from .identity import earlier_runs, origin_of, succession, text_hashes

@@ -16,9 +16,8 @@ from ..core.settings import Settings
 from ..evaluators.interface import Evaluator
 from ..evaluators.ledger import STAGES, Ledger, Stage
 from ..evaluators.replay import Replay
-from ..inputs.layout import Study, read_study
+from ..inputs.folders import Study, is_output_folder, read_study
 from ..inputs.names import safe_name
-from ..inputs.tree import is_output_folder
 from ..store.identity import succession
 from ..store.manifest import QueryEntry, read_manifest
 from ..store.output import refuse_shards

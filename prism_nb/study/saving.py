@@ -17,7 +17,7 @@ from ..core.errors import StudyStopped
 from ..core.runs import ScoredQuery
 from ..evaluators.interface import Evaluator
 from ..evaluators.ledger import Ledger
-from ..inputs.layout import Study
+from ..inputs.folders import Study
 from ..store.cache import Cache
 from ..store.files import Traces
 from ..store.lock import locked

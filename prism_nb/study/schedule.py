@@ -19,7 +19,7 @@ from ..core.records import AtomicAsrResult, ClaimResult, Document, Experiment, R
 from ..core.runs import ScoredQuery
 from ..evaluators.keys import provenance_of
 from ..evaluators.ledger import ALL_STAGES, Stage
-from ..inputs.refusals import is_bare_answer, refusal_warnings, why_no_report
+from ..inputs.no_report import is_bare_answer, refusal_warnings, why_no_report
 from ..stages.documents import document_claims
 from ..stages.match import pool_for, scored_run
 from ..stages.merge import canonical_claims

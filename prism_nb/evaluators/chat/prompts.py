@@ -16,9 +16,9 @@ from typing import Any, get_args
 from ...core.errors import InputError
 from ...core.metric import CLAIM_TYPES, TYPE_MEANINGS
 from ...core.records import Status, TargetStatus, fingerprint
-from ...core.sheets import open_text
 from .. import interface
 from ..interface import ExtractTask, MatchTask, MergeTask, TargetTask, Task
+from ...inputs.texts import open_text
 
 # %% ../../../nbs/evaluators/chat/01_prompts.ipynb #338096da
 PROMPT_NAMES = ("documents", "merge", "reports", "match", "sentence", "target")
