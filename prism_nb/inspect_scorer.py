@@ -22,7 +22,7 @@ from .core.errors import InputError
 from .core.settings import Settings
 from .evaluators.interface import Evaluator
 from .inputs.logs import LoggedRun, sample_run
-from .inputs.refusals import is_refusal, why_no_report
+from .inputs.no_report import is_refusal, why_no_report
 from .one_report import ReportScore, score_cells
 from .store.cache import Cache
 from .text.markdown import without_thinking

@@ -18,10 +18,8 @@ from ..core.records import AtomicAsrResult, Experiment, Report
 from ..core.settings import Settings
 from ..core.text_table import text_table
 from ..evaluators.ledger import Stage
-from ..inputs.example import example_dir
-from ..inputs.layout import Study, read_study
+from ..inputs.folders import Study, example_dir, is_output_folder, read_study
 from ..inputs.rows import read_rows
-from ..inputs.tree import is_output_folder
 from ..store.paths import Paths, repeat_folders
 from ..study.dry_run import Cost
 from ..study.pipeline import Outcome

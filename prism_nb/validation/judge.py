@@ -21,9 +21,9 @@ from ..core.blocking import all_of
 from ..core.errors import InputError, RunFailed, StudyStopped, refuse_if_any, warn
 from ..core.metric import ClaimType
 from ..core.records import MAX_CLAIM_CHARS, MAX_TEXT_BYTES, Record, Status, TargetStatus
-from ..core.sheets import open_text
 from ..core.text_table import text_table
 from ..evaluators.interface import Evaluator, ExtractTask, MatchTask, TargetTask, Verdicts
+from ..inputs.texts import open_text
 from ..stages.documents import extract
 from ..stages.match import review_verdicts
 from ..stages.session import Question, Session, run_alone

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any
 from ..core.errors import InputError, PrismError
 from ..core.files import write_atomically
 from ..core.records import fingerprint
-from ..core.sheets import sheet_bytes
+from ..inputs.tables import sheet_bytes
 from ..store.lock import locked
 from .labels import SETTLED, Draw, annotator_name, store_draw, store_labels, stored_annotators
 from .sample import RULE, Card, Deck, Review, deck_of, draw_sample
