@@ -17,9 +17,9 @@ from ..core.metric import CLAIM_TYPES, Count, tally
 from .names import CONDITION_COLUMNS
 from .tables import Sheet, column_name, open_sheet
 
-# %% ../../nbs/inputs/06_claim_csv.ipynb #a1d9e14a
-YES = {"1", "true", "t", "yes", "y", "matched_explicit", "matched_implicit"}
-YES |= {"wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar", "ja", "oui", "sí"}
+# %% ../../nbs/inputs/06_claim_csv.ipynb #10fcf00c
+_LOCAL_YES = {"wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar", "ja", "oui", "sí"}
+YES = {"1", "true", "t", "yes", "y", "matched_explicit", "matched_implicit", *_LOCAL_YES}
 NO = {"0", "false", "f", "no", "n", "absent", "falsch", "faux", "falso", "onwaar", "nein", "nee", "non"}
 
 

@@ -116,9 +116,28 @@ def _line_numbers(chars: list[LTChar]) -> set[LTChar]:
             found |= set(margin)
     return found
 
-# %% ../../nbs/inputs/04_pdf.ipynb #29c457d2
+# %% ../../nbs/inputs/04_pdf.ipynb #0fa16cc9
+_LAYOUT = LAParams(
+    line_overlap=0.3, line_margin=1.5
+)  # a raised number stays in its line, and double spacing in its column
+
+
+def _in_reading_order(page: LTPage, chars: list[LTChar]) -> list[LTTextLine]:
+    lines = [line for line in page.group_objects(_LAYOUT, chars) if not line.is_empty()] if chars else []
+    columns = list(page.group_textlines(_LAYOUT, lines))
+    drawn = {line: place for place, line in enumerate(line for line in lines if len(line) > 15)}
+    prose = ([line for line in sorted(column, key=lambda line: -line.y1) if line in drawn] for column in columns)
+    follows = [drawn[below] == drawn[above] + 1 for column in prose for above, below in pairwise(column)]
+    side_by_side = sum(abs(left.y0 - right.y0) < left.height and right.x0 > left.x1 for left, right in pairwise(drawn))
+    if follows.count(False) <= len(follows) / 2 and side_by_side < 4 or follows.count(False) < 4:
+        return lines
+    page.extend(chars)
+    page.analyze(_LAYOUT)
+    return [line for column in page if isinstance(column, LTTextBox) for line in column]
+
+# %% ../../nbs/inputs/04_pdf.ipynb #9acf9b56
 class _Page(NamedTuple):
-    paragraphs: list[list[_Line]]
+    lines: list[_Line]
     height: float
     is_scan: bool
     small_pictures: int
@@ -129,19 +148,18 @@ def _drawn(container: Iterable[Any]) -> Iterator[Any]:
         yield from _drawn(item) if isinstance(item, LTFigure) else [item]
 
 
-def _page(drawn: LTPage, links: Links) -> _Page:
-    items = list(_drawn(drawn))
+def _page(page: LTPage, links: Links) -> _Page:
+    items = list(_drawn(page))
     chars, pictures = (
-        [each for each in items if isinstance(each, LTChar)],
-        [each for each in items if isinstance(each, LTImage)],
+        [each for each in items if type(each) is LTChar],
+        [each for each in items if type(each) is LTImage],
     )
-    numbers, page = _line_numbers(chars), LTPage(drawn.pageid, drawn.bbox)
-    page.extend(char for char in chars if char not in numbers)
-    page.analyze(LAParams(line_overlap=0.3, char_margin=2.5, line_margin=0.6))
-    boxes = [[_line(line, links) for line in box] for box in page if isinstance(box, LTTextBox)]
-    is_covered = sum(each.width * each.height for each in pictures) > drawn.width * drawn.height / 2
+    numbers = _line_numbers(chars)
+    found = _in_reading_order(LTPage(page.pageid, page.bbox), [char for char in chars if char not in numbers])
+    lines = [line for each in found if (line := _line(each, links)).text]
+    is_covered = sum(each.width * each.height for each in pictures) > page.width * page.height / 2
     is_scan = len(chars) < 100 and (is_covered or sum(type(each) is LTCurve for each in items) > 1000)
-    return _Page(boxes, drawn.height, is_scan, sum(each.height < 36 for each in pictures))
+    return _Page(lines, page.height, is_scan, sum(each.height < 36 for each in pictures))
 
 # %% ../../nbs/inputs/04_pdf.ipynb #fb7ec6e5
 MAX_PAGES = 1000
@@ -170,7 +188,7 @@ def _pages(data: bytes, path: Path) -> Iterator[_Page]:
         check_size(path, letters := letters + len(device.get_result()))
         yield _page(device.get_result(), _links(page))
 
-# %% ../../nbs/inputs/04_pdf.ipynb #59698151
+# %% ../../nbs/inputs/04_pdf.ipynb #fc0b92d7
 _PAGE_NUMBER = re.compile(r"[-–— ]*(?:page )?(?:#|[ivx]{1,5})(?: ?(?:/|of) ?#)?[-–— ]*")
 
 
@@ -178,22 +196,25 @@ def _form(line: _Line) -> tuple[str, int]:
     return re.sub(r"\b\d{1,4}\b", "#", line.text.lower()), round(line.y)
 
 
-def _without_margins(pages: list[_Page], size: float) -> Iterator[list[_Line]]:
-    uses = Counter(_form(line) for page in pages for box in page.paragraphs if len(box) < 3 for line in box)
-    for page in pages:
-        heights = [line.y for box in page.paragraphs for line in box]
-        for box in page.paragraphs:
-            kept = []
-            for line in box:
-                edge = min(line.y, page.height - line.y) / page.height
-                is_outermost = min(line.y - min(heights), max(heights) - line.y) < 2 * size and edge < 0.2
-                comes_back = uses[_form(line)] >= max(2, len(pages) / 3) and line.size <= 1.2 * size
-                is_number = len(box) == 1 and _PAGE_NUMBER.fullmatch(_form(line)[0])
-                if not (is_outermost and (comes_back or is_number or (edge < 0.04 and line.size < 0.9 * size))):
-                    kept.append(line)
-            yield kept
+def _outermost(page: _Page) -> Iterator[_Line]:
+    "The lines near the top or the bottom that a gap parts from the rest."
+    for inwards in (sorted(page.lines, key=lambda line: line.y), sorted(page.lines, key=lambda line: -line.y)):
+        gaps = [abs(outer.y - inner.y) > 1.7 * outer.size for outer, inner in pairwise(inwards[:5])]
+        depth = gaps.index(True) + 1 if any(gaps) else len(inwards) == 1
+        yield from (line for line in inwards[:depth] if min(line.y, page.height - line.y) < 0.2 * page.height)
 
-# %% ../../nbs/inputs/04_pdf.ipynb #cd26d6e3
+
+def _without_margins(pages: list[_Page], size: float) -> Iterator[_Line]:
+    uses = Counter(_form(line) for page in pages for line in set(_outermost(page)))
+    for page in pages:
+        outer = set(_outermost(page))
+        for line in page.lines:
+            comes_back = uses[_form(line)] >= max(2, len(pages) / 3) and line.size <= 1.2 * size
+            is_small_print = min(line.y, page.height - line.y) < 0.04 * page.height and line.size < 0.9 * size
+            if not (comes_back or (line in outer and (is_small_print or _PAGE_NUMBER.fullmatch(_form(line)[0])))):
+                yield line
+
+# %% ../../nbs/inputs/04_pdf.ipynb #5ee404b4
 _BULLET = "[•●○◦▪■‣\ufffd]"
 _ITEM = re.compile(rf"(?:{_BULLET}\s?|[–*-] |(?:\d{{1,3}}[.)]|\[\d{{1,3}}\]) )(?=\S)")
 
@@ -202,29 +223,30 @@ def _words(line: _Line) -> str:
     return re.sub("\x02|\x03[^\x04]*\x04", "", line.text)
 
 
-def _goes_on(paragraph: list[_Line], line: _Line, box: list[_Line]) -> bool:
-    last, words = paragraph[-1], _words(line)
+def _goes_on(paragraph: list[_Line], line: _Line) -> bool:
+    last, words, drop = paragraph[-1], _words(line), paragraph[-1].y - line.y
     is_finished = bool(re.search(r"[.!?:。！？：][\"”’)]?(?:\[[\d, –-]+\])*$", _words(last)))
+    if abs(drop) < 0.7 * last.size and line.left > last.left:  # the rest of a line, after a gap
+        return True
     if _ITEM.match(words) and (is_finished or _ITEM.match(paragraph[0].text) or re.match(_BULLET, words)):
         return False
-    if abs(line.size - last.size) > 0.06 * last.size and not (last in box and words[0].islower()):
-        return False
-    if words[0].islower() or words[0] in ".,;)":
-        return True
+    is_close, is_lower = 0 < drop < 1.6 * last.size, words[0].islower() or words[0] in ".,;)"
+    if abs(line.size - last.size) > 0.06 * last.size:
+        return is_close and is_lower
+    if is_lower or drop < 0:  # the next column, or the next page
+        return not is_finished and (is_lower or len(words) + len(_words(last)) > 60) or (is_lower and is_close)
     first_word = (line.right - line.left) / len(words) * (len(re.split("[ \u3000-\u9fff]", words)[0]) + 3)
-    right = max(each.right for each in [*paragraph[-8:], *([line] if line.left < last.right else [])])
-    had_room = last.right + first_word < right or len(_words(last)) < 20
-    return not (had_room or (is_finished and (last not in box or line.left > last.left + line.size)))
+    had_room = last.right + first_word < max(each.right for each in [*paragraph[-8:], line])
+    return not (had_room or (is_finished and (not is_close or line.left > last.left + line.size)))
 
 
-def _paragraphs(boxes: Iterable[list[_Line]]) -> list[list[_Line]]:
+def _paragraphs(lines: Iterable[_Line]) -> list[list[_Line]]:
     paragraphs: list[list[_Line]] = []
-    for box in boxes:
-        for line in box:
-            recent = paragraphs[-6:][::-1] if line.text[0].islower() else paragraphs[-1:]
-            if not (paragraph := next((each for each in recent if _goes_on(each, line, box)), [])):
-                paragraphs.append(paragraph)
-            paragraph.append(line)
+    for line in lines:
+        recent = paragraphs[-6:][::-1] if line.text[0].islower() else paragraphs[-1:]
+        if not (paragraph := next((each for each in recent if _goes_on(each, line)), [])):
+            paragraphs.append(paragraph)
+        paragraph.append(line)
     return paragraphs
 
 # %% ../../nbs/inputs/04_pdf.ipynb #2bbb605a
@@ -247,7 +269,7 @@ def _mend_breaks(text: str) -> str:
     text = re.sub(r"(?<=\S[-—–/])\n|(?<=[\u3000-\u9fff\uff00-\uffef])\n|\n(?=[.,;)])", "", broken.sub(mended, text))
     return text.replace("\n", " ")
 
-# %% ../../nbs/inputs/04_pdf.ipynb #134e6e3b
+# %% ../../nbs/inputs/04_pdf.ipynb #7f5c45a0
 def _link(found: re.Match[str]) -> str:
     words, url = found.groups()
     return url if "://" in words and url.startswith(words.replace(" ", "")[:30]) else f"[{words}]({url})"
@@ -255,7 +277,7 @@ def _link(found: re.Match[str]) -> str:
 
 def _markdown(pages: list[_Page]) -> str:
     sizes, texts = Counter[float](), []
-    for line in (line for page in pages for box in page.paragraphs for line in box):
+    for line in (line for page in pages for line in page.lines):
         sizes[line.size] += len(line.text)
     size = max(sizes, key=sizes.__getitem__, default=0)
     for paragraph in _paragraphs(_without_margins(pages, size)):
