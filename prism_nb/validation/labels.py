@@ -17,11 +17,10 @@ from typing import NamedTuple
 
 from pydantic import TypeAdapter
 
-from ..core.claim_csv import YES
 from ..core.errors import InputError, refuse_if_any, warn
 from ..core.files import write_json
 from ..core.records import Record, fingerprint
-from ..inputs.claim_csv import NO
+from ..inputs.claim_csv import NO, YES
 from ..inputs.names import safe_name
 from ..inputs.tables import open_sheet
 from ..store.lock import locked
