@@ -23,9 +23,10 @@ from ..text.markdown import markdown_parser, unwrap, within_depth
 from ..text.passages import Locator, Place, same_words
 from ..text.statements import as_markdown
 
-# %% ../../nbs/site/01_marking.ipynb #78220fe1
+# %% ../../nbs/site/01_marking.ipynb #b840d29c
 # Without these two rules, a line such as `[1]: https://…` is shown, and indented prose is prose.
 _PARSER = markdown_parser().disable(["reference", "code"])
+_PARSER.normalizeLink = lambda url: ""  # type: ignore[method-assign]  # no address is kept, and tidying one is slow
 _ENDS_LINE = {"p", "li", "tr", "h1", "h2", "h3", "h4", "h5", "h6"}
 
 
