@@ -28,9 +28,9 @@ from .contents import Entry, Item, entries, make_items
 from .evidence import SHARED_FILES, Evidence, InlinePage, counted, evidence_files, page_paths, render
 from ..store.paths import Paths, repeat_folders
 from ..store.report_folder import replace_report
-from ..trust.annotators import stored_labels
-from ..trust.corrected import corrected_scores
-from ..trust.stability import stability
+from ..validation.agreement import stability
+from ..validation.corrected import corrected_scores
+from ..validation.labels import stored_labels
 
 # %% ../../nbs/site/04_write.ipynb #efbd86a3
 def _conditions(runs: Runs) -> list[Row]:
