@@ -79,3 +79,5 @@ from .inputs.logs import read_log as read_log
 from .inputs.logs import LoggedRun as LoggedRun
 from .inputs.logs import LOG_FORMATS as LOG_FORMATS
 from .validation.labelling import label_claims as label_claims
+from .analysis.methods import describe_methods as describe_methods
+from .analysis.artifact import export_artifact as export_artifact
