@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['prism_scorer']
 
-# %% ../nbs/study/09_inspect_scorer.ipynb #05c1e8a4
+# %% ../nbs/study/09_inspect_scorer.ipynb #ac41b3ff
 import inspect
 import os
 from dataclasses import asdict
@@ -21,7 +21,7 @@ import prism_nb
 from .core.errors import InputError
 from .core.settings import Settings
 from .evaluators.interface import Evaluator
-from .inputs.logs import LoggedRun, sample_run
+from .inputs.logs import NO_ANSWER, LoggedRun, sample_run
 from .inputs.no_report import is_refusal, why_no_report
 from .one_report import ReportScore, score_cells
 from .store.cache import Cache
@@ -56,12 +56,11 @@ def _explanation(score: ReportScore) -> str:
     warnings = [*score.warnings, *score.results.notes["notice"]]
     return "\n\n".join([*parts, *(f"Warning: {each}" for each in warnings if each)])
 
-# %% ../nbs/study/09_inspect_scorer.ipynb #e1098c92
+# %% ../nbs/study/09_inspect_scorer.ipynb #657727cb
 def _unscored(run: LoggedRun, cause: str | None) -> Score:
     text = without_thinking(run.report)
-    reason = "unfinished" if run.error else "grader_failed"
-    if why_no_report(text):
-        reason = "refusal" if is_refusal(text) else "no_response"
+    reason = "refusal" if is_refusal(text) else "no_response" if why_no_report(text) else "grader_failed"
+    reason = reason if run.error in (None, NO_ANSWER) else "unfinished"
     return Score.unscored(reason=reason, explanation=f"No score: {cause}")
 
 
