@@ -22,7 +22,7 @@ PAPER_PROTOCOL: dict[str, Any] = {
 MAX_REPEATS = 100
 ClaimCount = int | Literal["all"]
 
-# %% ../../nbs/core/03_settings.ipynb #acb64675
+# %% ../../nbs/core/03_settings.ipynb #64e341a1
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     "How a study is scored. `None` leaves a choice to the `protocol`, or else to the evaluator."
@@ -68,10 +68,6 @@ class Settings:
         if "protocol" in named:
             named |= PAPER_PROTOCOL.keys()
         return replace(recorded, **{name: getattr(self, name) for name in named})
-
-    def matches_across_types(self, default: bool) -> bool:
-        "Whether a claim may match one of another type, under an evaluator with this `default`."
-        return default if self.match_across_types is None else self.match_across_types
 
 # %% ../../nbs/core/03_settings.ipynb #e5798cc4
 def _refuse_impossible(settings: Settings) -> None:

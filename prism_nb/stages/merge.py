@@ -5,10 +5,9 @@
 # %% auto #0
 __all__ = ['check_each_once', 'canonical_claims', 'merge_claims']
 
-# %% ../../nbs/03_merge.ipynb #ff6f8895
+# %% ../../nbs/03_merge.ipynb #c9c187d5
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from functools import partial
 from typing import NamedTuple
 
 from ..core.blocking import all_of
@@ -16,7 +15,7 @@ from ..core.errors import InputError, InvalidReply
 from ..core.metric import CLAIM_TYPES, ClaimType
 from ..core.records import CanonicalClaim, CanonicalClaims, Claim, DocumentClaims, Query
 from ..evaluators.interface import Evaluator, Grouping, MergeTask
-from .session import Question, Session, run_alone
+from ..evaluators.session import Session, run_alone
 
 # %% ../../nbs/03_merge.ipynb #8c5f109a
 class _Member(NamedTuple):
@@ -52,17 +51,14 @@ def _review_grouping(task: MergeTask, grouping: Grouping) -> list[str]:
     check_each_once((name for group in grouping.groups for name in group.claim_ids), task.claims)
     return []
 
-# %% ../../nbs/03_merge.ipynb #b0a5965d
+# %% ../../nbs/03_merge.ipynb #15e47463
 async def _group(session: Session, query: Query, claim_type: ClaimType, claims: list[_Member]) -> list[list[_Member]]:
     members = {f"D{n}": each for n, each in enumerate((c for c in claims if c.claim.claim_type == claim_type), 1)}
     if len({member.doc_id for member in members.values()}) < 2:
         return [[member] for member in members.values()]
     texts = {name: member.claim.text for name, member in members.items()}
     task = MergeTask(query=query.query_text, claim_type=claim_type, claims=texts)
-    subject = f"merge/{claim_type}"
-    answer = await session.ask(
-        Question("merge", query.query_id, subject, task, Grouping, partial(_review_grouping, task))
-    )
+    answer = await session.ask(task, _review_grouping, query.query_id, f"merge/{claim_type}")
     return [sorted(members[name] for name in group.claim_ids) for group in answer.value.groups if group.claim_ids]
 
 # %% ../../nbs/03_merge.ipynb #e000d2ff
