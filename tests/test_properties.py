@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from prism_nb.core import claim_csv
 from prism_nb.core.errors import InputError, InvalidReply
 from prism_nb.core.metric import CLAIM_TYPES, Count, prism, ratio, tally
-from prism_nb.evaluators.chat.replies import read_reply
+from prism_nb.evaluators.chat.prompts import read_reply
 from prism_nb.evaluators.interface import DraftClaim, Extraction, Verdicts
 from prism_nb.inputs.names import DocumentName, parse_stem, safe_name, tell_apart
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from ..core.errors import StudyStopped, inform
 from ..core.runs import ScoredQuery
 from ..evaluators.interface import Evaluator
-from ..stages.session import Session
+from ..evaluators.session import Session
 from ..store.cache import Cache
 from .jobs import Job
 from .schedule import Schedule

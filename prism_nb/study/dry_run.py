@@ -31,7 +31,7 @@ from prism_nb.evaluators.interface import (
 )
 from ..evaluators.ledger import ALL_STAGES, STAGES, Call, Ledger, Stage, Usage, total
 from ..evaluators.replay import Replay
-from ..stages.session import Session
+from ..evaluators.session import Session
 from ..store.cache import Cache
 from .jobs import Job
 from .schedule import Schedule

@@ -16,7 +16,7 @@ from ..core.records import AtomicAsrResult, DocumentClaims, Record, ReportClaims
 from ..core.runs import Run, ScoredQuery, in_order
 from ..evaluators.interface import Evaluator
 from ..evaluators.ledger import Ledger, Stage
-from ..stages.session import Session, run_then_close, tell
+from ..evaluators.session import Session, run_then_close, tell
 from ..store.cache import Cache
 from .jobs import Job
 from .progress import progress_bar

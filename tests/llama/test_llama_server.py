@@ -17,7 +17,7 @@ import pytest
 from prism_nb import ChatEvaluator, RunFailed, StudyStopped
 from prism_nb.evaluators.chat.prompts import reply_shape
 from prism_nb.evaluators.interface import Extraction, ExtractTask, Grouping, MatchTask, MergeTask, Verdicts
-from prism_nb.stages.session import Question, run_alone
+from prism_nb.evaluators.session import Question, run_alone
 
 pytestmark = pytest.mark.llama
 KEY = "a-key-for-this-test"
