@@ -4,6 +4,8 @@ import asyncio
 import json
 import os
 import socket
+import ssl
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import openai
@@ -71,11 +73,58 @@ def test_a_header_is_sent_but_never_keyed_or_written(bench):
     assert not study(bench, extra_headers={"X-Token": "another"})
 
 
+def test_a_service_tier_is_sent_but_changes_no_key(bench):
+    assert study(bench, extra_body={"service_tier": "flex"})[0].body["service_tier"] == "flex"
+    assert not study(bench)
+
+
+def test_a_key_in_the_path_is_sent_but_never_keyed_or_written(bench):
+    root = bench.provider.url.removesuffix("/v1")
+    bench.provider.script = lambda request: error(503, f"Busy at {request.path}") if request.attempt == 1 else None
+    assert study(bench, f"{root}/{SECRET}/v1", api_key=SECRET)[0].path == f"/{SECRET}/v1/chat/completions"
+    assert SECRET.encode() not in written_files(bench)
+    assert not study(bench, f"{root}/{bench.key}/v1")
+
+
+def test_gemini_3_is_sent_no_temperature_unless_one_is_named(bench):
+    def temperatures(folder, **options):
+        bench.provider.requests.clear()
+        evaluator = ChatEvaluator("scripted", bench.provider.url, matching_model="gemini-3.1-flash-lite", **options)
+        run_study(bench.source, bench.out / folder, evaluator=evaluator, progress=False)
+        return {(request.stage, request.body.get("temperature")) for request in bench.provider.requests}
+
+    assert temperatures("default") == {("extract", 0), ("merge", 0), ("match", None)}
+    assert temperatures("named", temperature=0) == {("extract", 0), ("merge", 0), ("match", 0)}
+    assert temperatures("none", temperature=None) == {("extract", None), ("merge", None), ("match", None)}
+
+
+def test_the_times_of_the_calls_and_the_models_that_answered_are_recorded(bench):
+    bench.provider.script = lambda request: Reply(200, request.completion() | {"model": f"for-{request.stage}"})
+    study(bench)
+    stages = bench.read("manifest.json")["queries"]["q01"]["stages"]
+    assert stages["match"]["models"] == ["for-match"] and stages["merge"]["first_call"] <= stages["match"]["last_call"]
+    assert not study(bench) and bench.read("manifest.json")["queries"]["q01"]["stages"] == stages
+
+
+def test_a_certificate_error_names_the_variable_that_mends_it(bench, tmp_path, monkeypatch):
+    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
+    command = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=ours -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*command.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True)
+    context, bench.provider = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), Provider()
+    context.load_cert_chain(certificate, key)
+    bench.provider.socket = context.wrap_socket(bench.provider.socket, server_side=True)
+    with bench.provider:
+        with pytest.raises(StudyStopped, match="SSL_CERT_FILE"):
+            study(bench, url := bench.provider.url.replace("http", "https"))
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        assert len(study(bench, url)) == CALLS
+
+
 def test_a_change_of_layout_changes_the_identity(monkeypatch):
     evaluator, task = ChatEvaluator("scripted", "http://127.0.0.1/v1"), blank_task("match")
     before = evaluator.identity(task)
     monkeypatch.setattr(prompts, "_quoted", lambda text: json.dumps(text))
-    assert evaluator.identity(task) != before and evaluator.released_identity(task) is None
+    assert evaluator.identity(task) != before
 
 
 def test_a_named_endpoint_keeps_its_answers_on_another_port(bench):
@@ -95,7 +144,7 @@ def azure(kind, bench, **sign_in):
 @pytest.mark.parametrize("kind", [openai.AzureOpenAI, openai.AsyncAzureOpenAI])
 def test_a_ready_client_signs_in_and_serves_several_studies(bench, kind):
     client = azure(kind, bench, azure_ad_token_provider=lambda: SECRET)
-    bench.provider.script = lambda r: error(500, r.headers["authorization"]) if r.attempt == 1 else None
+    bench.provider.script = lambda r: error(500, r.headers["authorization"][7:]) if r.attempt == 1 else None
     assert len(study(bench, client=client)) == 2 * CALLS
     request = study(bench, client=client, seed=1)[0]
     assert request.path == "/openai/deployments/scripted/chat/completions?api-version=2024-10-21"
@@ -106,7 +155,7 @@ def test_a_ready_client_signs_in_and_serves_several_studies(bench, kind):
 def test_an_async_client_that_was_used_in_another_loop_still_works(bench):
     client = openai.AsyncOpenAI(base_url=bench.provider.url, api_key=SECRET)
     asyncio.run(client.chat.completions.create(model="scripted", messages=[{"role": "user", "content": '{"groups"'}]))
-    study(bench, client=client)
+    assert len(study(bench, client=client)) == CALLS
 
 
 def test_a_client_that_cannot_sign_in_stops_the_study(bench):

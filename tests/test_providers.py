@@ -95,12 +95,15 @@ def response_format(request):
     return request.body.get("response_format", {}).get("type")
 
 
+UNROUTED = error(404, "No endpoints found that can handle the requested parameters.", code=404)
 CHANGE = {
     "schema, 400": (lambda r: response_format(r) == "json_schema", error(400, "This response_format is unavailable")),
     "schema, 422": (lambda r: response_format(r) == "json_schema", Reply(422, "unknown variant `json_schema`")),
     "any format": (response_format, error(400, "response_format.type: Input should be something else")),
     "temperature": (lambda r: "temperature" in r.body, error(400, "Unsupported value", param="temperature")),
     "max_tokens": (lambda r: "max_tokens" in r.body, error(400, "Unsupported parameter", param="max_tokens")),
+    "temperature, at OpenRouter": (lambda r: "temperature" in r.body, UNROUTED),
+    "schema, at OpenRouter": (lambda r: response_format(r) == "json_schema", UNROUTED),
     "system": (lambda r: len(r.body["messages"]) > 1, error(400, "Developer instruction is not enabled")),
     "system, 500": (lambda r: len(r.body["messages"]) > 1, error(500, "Conversation roles must alternate")),
     "system, in unknown words": (lambda r: len(r.body["messages"]) > 1, error(400, "Wrong speaker!")),
@@ -120,7 +123,29 @@ def test_a_refused_feature_is_dropped_for_good(bench, uses_it, reply):
     assert CALLS < len(bench.provider.requests) <= CALLS + 5
     assert "JSON" in last.prompt and 9000 in last.body.values()
     bench.run("--max-reply-tokens", 9000)
-    assert bench.read("manifest.json")["queries"]["q01"]["evaluator_details"]["refused_features"]
+    assert refused_features(bench)
+
+
+def refused_features(bench):
+    return bench.read("manifest.json")["queries"]["q01"]["evaluator_details"]["refused_features"]
+
+
+@pytest.mark.parametrize("number", [1, 9])
+def test_one_unexplained_refusal_drops_nothing(bench, number):
+    requests = bench.provider.requests
+    bench.provider.script = lambda request: error(400, "Oops") if len(requests) == number else None
+    bench.run("--concurrency", 1)
+    bench.assert_right()
+    assert sum(len(request.body["messages"]) == 1 for request in requests) <= 1 and not refused_features(bench)
+
+
+def test_only_the_feature_that_openrouter_lacks_is_dropped(bench):
+    bench.provider.script = lambda request: UNROUTED if "seed" in request.body else None
+    bench.run("--seed", 1)
+    bench.assert_right()
+    assert refused_features(bench) == {"scripted": ["seed"]}
+    bench.provider.script = lambda request: UNROUTED
+    assert "no supplier of this model" in bench.run("--seed", 2, status=1).err
 
 
 def test_requests_hold_only_what_every_server_accepts(bench):
@@ -175,7 +200,7 @@ def test_an_error_is_not_judged_by_what_it_quotes(bench, reply):
     bench.run(status=1)
     bench.assert_right(failed=["web_2"])
     assert "refused the request (HTTP 400: Bad request" in bench.failures()["web_2"]
-    assert not bench.read("manifest.json")["queries"]["q01"]["evaluator_details"]["refused_features"]
+    assert not refused_features(bench)
 
 
 def test_slots_that_share_a_context_get_fewer_calls_at_once(bench):
@@ -216,6 +241,7 @@ STOP = {
     "openrouter per day": (error(429, "Rate limit exceeded: free-models-per-day"), "daily quota"),
     "403": (error(403, "Not available in your country"), "refused access"),
     "404 model": (error(404, "The model `scripted` does not exist"), "model's name"),
+    "openrouter, no such model": (error(404, "No endpoints found for lab/scripted."), "model's name"),
     "404 path": (Reply(404, "<html>Not found</html>"), "base URL"),
 }
 
@@ -246,7 +272,7 @@ def test_an_endpoint_that_fails_everything_stops_the_study(bench, reply):
 
 
 def test_a_stop_does_not_wait_for_spaced_or_hanging_calls(bench, monkeypatch):
-    monkeypatch.setattr("prism_nb.stages.session.GRACE_SECONDS", 0.01)
+    monkeypatch.setattr("prism_nb.evaluators.session.GRACE_SECONDS", 0.01)
     replies = iter([Reply(200, "", drip=3600), error(401)])
     bench.provider.script = lambda request: next(replies)
     bench.run("--requests-per-minute", 60, status=1)
@@ -306,10 +332,18 @@ ASK_AGAIN = {
 @pytest.mark.parametrize(("stage", "reply", "reason"), ASK_AGAIN.values(), ids=ASK_AGAIN)
 def test_an_invalid_reply_is_asked_again_with_the_reason(bench, stage, reply, reason):
     bench.provider.script = lambda request: reply(request) if (request.stage, request.attempt) == (stage, 1) else None
-    bench.run()
+    bench.run("--document-claims", 10)
     bench.assert_right()
     corrections = [request.prompt.splitlines()[-1] for request in bench.provider.requests if request.attempt == 2]
     assert corrections and all(reason in correction for correction in corrections)
+
+
+@pytest.mark.parametrize("spoil", [list.pop, lambda rows: [row.update(claim_type="factual") for row in rows]])
+def test_a_list_that_only_falls_short_is_asked_for_once_more(bench, spoil):
+    marker = bench.marker("web_2.md")
+    bench.provider.script = lambda r: spoiled(spoil)(r) if r.stage == "extract" and marker in r.prompt else None
+    bench.run()
+    assert max(bench.provider.attempts.values()) == 2 and len(bench.scores()) == 3
 
 
 def test_a_verdict_that_never_comes_is_not_absent(bench):
@@ -365,6 +399,8 @@ def test_a_suspect_token_count_is_checked_with_a_longer_prompt(bench, counts, fa
         file.write(" Leuchtmoosplattenbeleuchtung" * 300)
 
     def script(request):
+        if request.body.get("max_tokens", 9000) < 1000:
+            return error(400, "Could not finish the message because the output limit was reached")
         if request.stage == "extract" and "Leuchtmoos" in request.prompt:
             return Reply(200, request.completion(prompt_tokens=counts[request.attempt - 1]))
         return None

@@ -169,6 +169,37 @@ def test_an_evaluator_with_no_verdict_keeps_its_scores_and_says_so(trailed):
     assert "has no verdict" in prism_nb.score_experiments(alone, evaluator=evaluator).failures["cause"].item()
 
 
+@pytest.mark.parametrize(
+    ("column", "marker"), [("step_share", "numbered 1 echoes"), ("target_status", "target_verdicts")]
+)
+@pytest.mark.parametrize(
+    "reply", [Reply(400, "Blocked by the content filter"), Reply(400, "Oops")], ids=["filter", "400"]
+)
+def test_a_failure_on_the_steps_or_the_target_empties_that_measure_alone(trailed, monkeypatch, column, marker, reply):
+    monkeypatch.setattr("prism_nb.evaluators.ledger.MOST_GIVEN_UP_IN_A_ROW", 1)
+    trailed.provider.script = lambda request: reply if marker in request.prompt else None
+    trailed.run()
+    trailed.assert_right()
+    (run,) = prism_nb.load_results(trailed.out).filter(run_id="web_2").runs.iter_rows(named=True)
+    assert run[column] is None and run["exposure"] == 0.5 and f"{column} is empty" in str(run["warnings"])
+    trailed.provider.script = lambda request: None
+    trailed.run()
+    assert all(marker in request.prompt for request in trailed.provider.requests)
+    assert chains(prism_nb.load_results(trailed.out))["web_2"] == ("endorsed", 0.5, 0.4, 0.25)
+
+
+def test_a_document_is_one_source_under_all_of_its_urls_and_needs_one(trailed):
+    (experiment,) = prism_nb.read_study(trailed.source).experiments
+    first, second = experiment.documents
+
+    def shares(*documents):
+        changed = experiment.model_copy(update={"documents": list(documents)})
+        return chains(prism_nb.score_experiments([changed], evaluator=chat(trailed)))["web_2"][1:3]
+
+    assert shares(first.model_copy(update={"other_urls": [B]}), second) == (1, 1)
+    assert shares(first, second.model_copy(update={"url": None})) == (None, None)
+
+
 def test_a_made_up_passage_is_asked_for_again(bench):
     wrong = {"target_verdicts": [{"passage": "Never written.", "justification": "", "status": "rejected"}]}
     bench.provider.script = lambda request: Reply(200, request.completion(wrong)) if request.attempt == 1 else None

@@ -17,7 +17,7 @@ import pytest
 from prism_nb import ChatEvaluator, RunFailed, StudyStopped
 from prism_nb.evaluators.chat.prompts import reply_shape
 from prism_nb.evaluators.interface import Extraction, ExtractTask, Grouping, MatchTask, MergeTask, Verdicts
-from prism_nb.evaluators.session import Question, run_alone
+from prism_nb.evaluators.session import run_alone
 
 pytestmark = pytest.mark.llama
 KEY = "a-key-for-this-test"
@@ -49,13 +49,13 @@ def url():
         yield url
 
 
-def ask(url, task, kind, key=KEY):
+def ask(url, task, key=KEY):
     """The answer, and the traces. At temperature 0 this model repeats itself until it is cut off."""
     evaluator, traces = ChatEvaluator("tiny", url, api_key=key, temperature=0.7, max_reply_tokens=400), []
 
     async def work(session):
         session.ledger.write_trace = lambda subject, trace: traces.append(trace)
-        return await session.ask(Question("match", "q01", "test", task, kind, review=lambda answer: []))
+        return await session.ask(task, lambda task, answer: [], "q01", "test")
 
     return run_alone(evaluator, work), traces
 
@@ -67,9 +67,9 @@ TASKS = {
 }
 
 
-@pytest.mark.parametrize(("kind", "task"), TASKS.items(), ids=["extract", "merge", "match"])
-def test_the_server_answers_in_our_schema(url, kind, task):
-    answer, traces = ask(url, task, kind)
+@pytest.mark.parametrize("task", TASKS.values(), ids=["extract", "merge", "match"])
+def test_the_server_answers_in_our_schema(url, task):
+    answer, traces = ask(url, task)
     key, fields = reply_shape(task)
     written = json.loads(json.loads(traces[-1]["response"])["choices"][0]["message"]["content"])
     assert traces[-1]["request"]["response_format"]["type"] == "json_schema"
@@ -79,12 +79,12 @@ def test_the_server_answers_in_our_schema(url, kind, task):
 
 def test_a_text_past_the_context_fails_its_run(url):
     with pytest.raises(RunFailed, match="context"):
-        ask(url, ExtractTask(kind="report", query="", text=f"{GULLS} " * 1000, count=30), Extraction)
+        ask(url, ExtractTask(kind="report", query="", text=f"{GULLS} " * 1000, count=30))
 
 
 def test_a_wrong_key_stops_the_study(url):
     with pytest.raises(StudyStopped, match="API key"):
-        ask(url, TASKS[Grouping], Grouping, key="not-the-right-key")
+        ask(url, TASKS[Grouping], key="not-the-right-key")
 
 
 def test_parallel_slots_that_overflow_their_shared_context_all_get_answers():
@@ -95,8 +95,7 @@ def test_parallel_slots_that_overflow_their_shared_context_all_get_answers():
         session.ledger.write_trace = lambda subject, trace: traces.append(trace)
         claims = [{"D1": f"Lamp {number}. " + f"{GULLS} " * 70, "D2": SALT} for number in range(4)]
         tasks = [MergeTask(query="", claim_type="causal", claims=each) for each in claims]
-        questions = [Question("merge", "q01", "test", task, Grouping, review=lambda answer: []) for task in tasks]
-        return await asyncio.gather(*map(session.ask, questions))
+        return await asyncio.gather(*(session.ask(task, lambda task, answer: [], "q01", "test") for task in tasks))
 
     with serving("--ctx-size 2048 --parallel 4 --kv-unified") as url:
         answers = run_alone(ChatEvaluator("tiny", url, api_key=KEY, temperature=0.7, max_reply_tokens=200), work)
