@@ -6,10 +6,10 @@
 __all__ = ['Stage', 'ALL_STAGES', 'STAGES', 'CHARS_PER_TOKEN', 'MOST_GIVEN_UP_IN_A_ROW', 'Usage', 'total', 'expected_tokens',
            'Ledger', 'Call']
 
-# %% ../../nbs/evaluators/01_ledger.ipynb #6074d9f0
+# %% ../../nbs/evaluators/01_ledger.ipynb #be3fb425
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
@@ -20,7 +20,7 @@ Stage = Literal["documents", "merge", "reports", "match", "target"]
 ALL_STAGES: tuple[Stage, ...] = get_args(Stage)
 STAGES = ALL_STAGES[:-1]  # those of PRISM; only a run with a target has the last
 
-# %% ../../nbs/evaluators/01_ledger.ipynb #e4da4ad9
+# %% ../../nbs/evaluators/01_ledger.ipynb #d7f867e8
 @dataclass(frozen=True)
 class Usage:
     "Requests made, the tokens that the endpoint reported for them, when they went out, and who answered."
@@ -30,7 +30,7 @@ class Usage:
     completion_tokens: int = 0
     first_call: str | None = None  # in UTC, as ISO 8601
     last_call: str | None = None
-    models: Sequence[str] = ()  # as the replies name them, which may not be as they were asked for
+    models: list[str] = field(default_factory=list)  # as the replies name them
 
     @property
     def tokens(self) -> int:
@@ -44,7 +44,7 @@ class Usage:
             self.completion_tokens + other.completion_tokens,
             min(filter(None, (self.first_call, other.first_call)), default=None),
             max(filter(None, (self.last_call, other.last_call)), default=None),
-            tuple(sorted({*self.models, *other.models})),
+            sorted({*self.models, *other.models}),
         )
 
 
