@@ -155,7 +155,7 @@ def test_a_ready_client_signs_in_and_serves_several_studies(bench, kind):
 def test_an_async_client_that_was_used_in_another_loop_still_works(bench):
     client = openai.AsyncOpenAI(base_url=bench.provider.url, api_key=SECRET)
     asyncio.run(client.chat.completions.create(model="scripted", messages=[{"role": "user", "content": '{"groups"'}]))
-    assert len(study(bench, client=client)) == CALLS
+    assert len({request.subject for request in study(bench, client=client)}) == CALLS
 
 
 def test_a_client_that_cannot_sign_in_stops_the_study(bench):

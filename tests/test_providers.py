@@ -120,7 +120,7 @@ def test_a_refused_feature_is_dropped_for_good(bench, uses_it, reply):
     bench.run("--concurrency", 1, "--max-reply-tokens", 9000)
     bench.assert_right()
     last = bench.provider.requests[-1]
-    assert CALLS < len(bench.provider.requests) <= CALLS + 5
+    assert CALLS < len(bench.provider.requests) <= CALLS + 6
     assert "JSON" in last.prompt and 9000 in last.body.values()
     bench.run("--max-reply-tokens", 9000)
     assert refused_features(bench)

@@ -6,7 +6,8 @@
 __all__ = ['MOST_SOURCES', 'Task', 'BaseTask', 'DraftClaim', 'Extraction', 'ExtractTask', 'Group', 'Grouping', 'MergeTask',
            'Verdict', 'Verdicts', 'MatchTask', 'TargetVerdict', 'TargetTask', 'blank_task', 'TooLong', 'Evaluator']
 
-# %% ../../nbs/evaluators/02_interface.ipynb #681079c6
+# %% ../../nbs/evaluators/02_interface.ipynb #bebe362b
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Mapping
 from typing import Any, ClassVar, Literal
@@ -44,7 +45,7 @@ class Extraction(Record):
 
     atomic_claims: list[DraftClaim]
 
-# %% ../../nbs/evaluators/02_interface.ipynb #1706bcb9
+# %% ../../nbs/evaluators/02_interface.ipynb #c5ec30c0
 class ExtractTask(BaseTask):
     "Take `count` claims from `text`, or all of them if `count` is `None`. A sentence is one claim, only to be typed."
 
@@ -63,8 +64,9 @@ class ExtractTask(BaseTask):
 
     @property
     def likely_count(self) -> int:
-        "How many claims to expect, for a dry run."
-        return self.count or max(1, len(self.text) // 200)
+        "How many claims to expect, for a dry run: about one for each distinct sentence."
+        sentences = {each.strip() for each in re.split(r"[.!?]\s|[。\n]", self.text)}
+        return self.count or max(1, sum(len(each) >= 20 for each in sentences))
 
 # %% ../../nbs/evaluators/02_interface.ipynb #a5de7f29
 class Group(Record):
