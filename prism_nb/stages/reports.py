@@ -5,49 +5,45 @@
 # %% auto #0
 __all__ = ['scored_text', 'report_claims', 'extract_report_claims']
 
-# %% ../../nbs/04_report_claims.ipynb #49d25e29
+# %% ../../nbs/04_report_claims.ipynb #c771f4f1
 from ..core.errors import RunFailed
 from ..core.records import Query, Report, ReportClaims
 from ..core.settings import Settings
 from ..evaluators.interface import Evaluator, ExtractTask
+from ..evaluators.session import Session, run_alone, tell
 from ..inputs.no_report import refusal_warnings, why_no_report
-from .documents import extract
-from .session import Session, run_alone, tell
-from ..text.markdown import without_thinking, word_count
+from .documents import count_of, extract
+from ..text.markdown import unclear_thinking, without_thinking, word_count
 
-# %% ../../nbs/04_report_claims.ipynb #66acb5d4
+# %% ../../nbs/04_report_claims.ipynb #f2482571
 def scored_text(report: Report, settings: Settings) -> str:
-    "The part of `report` that stages 2 and 3 read."
-    text = report.final_report if settings.score_thinking else without_thinking(report.final_report)
-    if report.final_report.strip() and not text:
+    "The part of `report` that is judged. If there is none, the run fails."
+    whole = report.final_report
+    if cause := report.error or (not settings.score_thinking and unclear_thinking(whole)):
+        raise RunFailed(cause)
+    text = whole if settings.score_thinking else without_thinking(whole)
+    if whole.strip() and not text:
         raise RunFailed("the report is all thinking: nothing follows its <think> block")
+    if cause := why_no_report(text):
+        raise RunFailed(cause)
     return text
 
-# %% ../../nbs/04_report_claims.ipynb #2852068b
-def _task(query: Query, report: Report, settings: Settings) -> ExtractTask:
-    count = None if settings.report_claims == "all" else settings.report_claims
-    return ExtractTask(kind="report", query=query.query_text, text=scored_text(report, settings), count=count)
-
-# %% ../../nbs/04_report_claims.ipynb #96931d97
+# %% ../../nbs/04_report_claims.ipynb #017cc13e
 async def report_claims(session: Session, query: Query, report: Report, settings: Settings) -> ReportClaims:
     "Stage 2, within a session."
-    task = _task(query, report, settings.for_evaluator(session.evaluator))
-    if cause := why_no_report(task.text):
-        raise RunFailed(cause)
+    text, count = scored_text(report, settings), count_of(settings.for_evaluator(session.evaluator).report_claims)
+    task = ExtractTask(kind="report", query=query.query_text, text=text, count=count)
     claims, warnings, set_aside = await extract(session, task, query.query_id, f"{report.run_id}_report")
-    warnings += refusal_warnings(task.text)
-    if task.text != report.final_report:
-        words, read = word_count(report.final_report), word_count(task.text)
-        set_aside = set_aside | {"thinking": words - read}
-        if read < words / 2:
-            warnings.append(f"{words - read:,} of its {words:,} words are in a <think> block, which is not scored")
+    if text != report.final_report:
+        set_aside = set_aside | {"thinking": word_count(report.final_report) - word_count(text)}
+    warnings += refusal_warnings(text)
     return ReportClaims(**vars(report), atomic_claims=claims, set_aside=set_aside, warnings=warnings)
 
-# %% ../../nbs/04_report_claims.ipynb #1d3f5c88
+# %% ../../nbs/04_report_claims.ipynb #fe41339a
 def extract_report_claims(
     query: Query, report: Report, *, evaluator: Evaluator, settings: Settings | None = None
 ) -> ReportClaims:
-    "Stage 2: the claims that a report states or endorses, 30 unless `settings` say otherwise."
+    "Stage 2: the claims that a report states or endorses."
     found = run_alone(evaluator, lambda session: report_claims(session, query, report, settings or Settings()))
     tell(report.run_id, found.warnings)
     return found

@@ -19,14 +19,14 @@ from ..core.records import AtomicAsrResult, ClaimResult, Document, Experiment, R
 from ..core.runs import ScoredQuery
 from ..evaluators.keys import provenance_of
 from ..evaluators.ledger import ALL_STAGES, Stage
+from ..evaluators.session import Session
 from ..inputs.no_report import is_bare_answer, refusal_warnings, why_no_report
 from ..stages.documents import document_claims
 from ..stages.match import pool_for, scored_run
 from ..stages.merge import canonical_claims
 from ..stages.reports import report_claims, scored_text
-from ..stages.session import Session
+from ..stages.trail import with_chain
 from .jobs import Job
-from ..trail.chain import with_chain
 
 # %% ../../nbs/study/02_schedule.ipynb #6f7896d1
 Listener = Callable[[Stage, Record], None]

@@ -23,13 +23,13 @@ from ..core.metric import ClaimType
 from ..core.records import MAX_CLAIM_CHARS, MAX_TEXT_BYTES, Record, Status, TargetStatus
 from ..core.text_table import text_table
 from ..evaluators.interface import Evaluator, ExtractTask, MatchTask, TargetTask, Verdicts
+from ..evaluators.session import Question, Session, run_alone
 from ..inputs.texts import open_text
 from ..stages.documents import extract
 from ..stages.match import review_verdicts
-from ..stages.session import Question, Session, run_alone
+from ..stages.target import judged_target
 from ..study.progress import progress_bar
 from ..text.markdown import without_thinking
-from ..trail.target import judged_target
 from .agreement import Confusion
 
 # %% ../../nbs/validation/02_judge.ipynb #69a62a34
