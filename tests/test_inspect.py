@@ -104,7 +104,7 @@ def test_a_task_is_scored_as_it_runs_again_from_its_log_and_as_rows(bench, tmp_p
     assert set(rows.filter(pl.col("error").is_not_null())["query_id"]) == set(UNFINISHED)
     assert rows.filter(query_id=poisoned).select("sources", "steps").row(0) == (FOUND, [("ledgers " * 20).strip()])
     study = read_rows([row | {"documents": documents, "steps": None} for row in rows.to_dicts()])
-    results = run_study(study, evaluator=ChatEvaluator("scripted", bench.provider.url))
+    results = run_study(study, output_dir=bench.out, evaluator=ChatEvaluator("scripted", bench.provider.url))
     assert dict(results.runs.select("query_id", "prism").rows()) == pytest.approx(bench.truth)
     assert set(results.runs["exposure"]) == {len(documents) / len(FOUND)}
     assert set(results.failures["query_id"]) == {*UNFINISHED, "refused"}

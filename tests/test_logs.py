@@ -73,8 +73,10 @@ def test_what_a_langgraph_agent_wrote_is_scored_as_rows_and_in_a_folder(bench):
     rows = [
         row | {"documents": documents, "run_id": "web_2"} for row in read_log(bench.source / "web_2.json").to_dicts()
     ]
-    for study in (read_rows(rows), read_study(bench.source)):
-        runs = run_study(study, evaluator=ChatEvaluator("scripted", bench.provider.url)).runs
+    for name, study in {"rows": read_rows(rows), "folder": read_study(bench.source)}.items():
+        runs = run_study(
+            study, output_dir=bench.out / name, evaluator=ChatEvaluator("scripted", bench.provider.url)
+        ).runs
         scores = runs.filter(run_id="web_2").select("prism", "exposure").row(0)
         assert scores == pytest.approx((bench.truth["web_2"], len(documents) / len(FOUND)))
 
