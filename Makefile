@@ -31,7 +31,7 @@ notebooks: .venv/dev
 	$(BIN)/jupyter lab --ServerApp.root_dir=. nbs/index.ipynb
 
 figures: .venv/dev
-	for notebook in 08_tables 09_figures analysis/19_reported; do $(BIN)/nbdev-test nbs/$$notebook.ipynb --n-workers 0 || exit; done
+	for notebook in 08_tables 09_figures analysis/10_reported; do $(BIN)/nbdev-test nbs/$$notebook.ipynb --n-workers 0 || exit; done
 	@echo "The tables and figures are in outputs/paper/"
 
 manual: .venv/dev

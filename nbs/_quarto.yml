@@ -18,14 +18,15 @@ website:
       - index.ipynb
       - auto: "0*.ipynb"
       - auto: core
+      - auto: text
       - auto: inputs
       - auto: evaluators
+      - auto: stages
       - auto: store
-      - auto: trail
       - auto: study
       - auto: analysis
-      - auto: trust
-      - auto: pages
+      - auto: validation
+      - auto: site
       - auto: cli
 
 metadata-files: [nbdev.yml]

@@ -5,7 +5,6 @@ import re
 import shlex
 import subprocess
 import sys
-from importlib.util import resolve_name
 from pathlib import Path
 
 import manual_api
@@ -85,17 +84,3 @@ def test_the_manual_names_every_flag(command, capsys):
     assert [
         flag for flag in set(re.findall(r"--[a-z-]*[a-z]\b(?!-)", capsys.readouterr().out)) if flag not in manual
     ] == []
-
-
-def test_imports_run_one_way():
-    """The names in `store.paths` are open to every layer."""
-    layers = ["core", "inputs", "evaluators", "store", "stages", "trail"]
-    layers += ["study", "analysis", "report", "trust", "api", "cli"]
-    for path in (ROOT / "prism_nb").rglob("*.py"):
-        parts = path.relative_to(ROOT).with_suffix("").parts
-        if parts[1] in layers:
-            names = re.findall(r"^ *from ([\w.]+) import", path.read_text(), re.MULTILINE)
-            modules = [resolve_name(name, ".".join(parts[:-1])).split(".") for name in names]
-            used = {module[1] for module in modules if module[0] == "prism_nb" and module[1:]}
-            used -= {"store"} if all(module[2:] == ["paths"] for module in modules if "store" in module) else set()
-            assert used <= set(layers[: layers.index(parts[1]) + 1]), path

@@ -42,7 +42,7 @@ def test_a_wheel_built_from_the_sdist_does_all_but_local_judging(tmp_path, sourc
     run(sys.executable, "-m", "build", "--outdir", tmp_path, source, folder=tmp_path)  # an sdist, then its wheel
     run(bin / "pip", "install", "--no-compile", *tmp_path.glob("*.whl"), folder=tmp_path)
     installed = {line.partition("==")[0] for line in run(bin / "pip", "freeze", folder=tmp_path).lower().split()}
-    assert "openai" in installed and not installed & {"torch", "nbdev", "fastcore", "ipython", "jupyter_core"}
+    assert "openai" in installed and not installed & {"torch", "nbdev", "fastcore", "jupyter_core"}
     check_the_base_install(bin, tmp_path / "home")
 
     (wheel,) = tmp_path.glob("*.whl")

@@ -1,10 +1,12 @@
 """Every notebook runs and shows current outputs, and `prism_nb/` is exactly what they export."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
 import warnings
+from importlib.util import resolve_name
 from pathlib import Path
 from unittest.mock import patch
 
@@ -45,3 +47,36 @@ def test_the_export_is_current(tmp_path):
     subprocess.run([Path(sys.executable).with_name("nbdev-export")], cwd=tmp_path, check=True)
     fresh, kept = modules(tmp_path / "prism_nb"), modules(ROOT / "prism_nb")
     assert [name for name in fresh.keys() | kept.keys() if fresh.get(name) != kept.get(name)] == []
+
+
+FOLDERS = ["core", "text", "inputs", "evaluators", "stages", "store", "study", "analysis", "validation", "site", "cli"]
+
+
+def rank(module):
+    """The place of a module's folder in the order of imports. A module outside any folder runs a study."""
+    folder = module.split(".")[1]
+    return FOLDERS.index(folder if folder in FOLDERS else "cli" if folder == "__main__" else "study")
+
+
+def test_a_folder_imports_only_from_those_before_it():
+    """An import inside a function is exempt: that is how a public call returns `Results` or a page."""
+    upwards = []
+    for path, source in modules(ROOT / "prism_nb").items():
+        module = ".".join(["prism_nb", *path.with_suffix("").parts])
+        for name in re.findall(r"^from (\.[\w.]*|prism_nb[\w.]*) import", source, re.MULTILINE):
+            imported = resolve_name(name, module.rpartition(".")[0])
+            upwards += [(module, imported)] * ("." in imported and rank(imported) > rank(module))
+    assert upwards == []
+
+
+def test_below_the_top_a_notebooks_path_is_its_modules():
+    at_the_top = {"__init__", "__main__", "inspect_scorer"}  # Python, or the manual, names these
+    astray = {}
+    for path in (each for each in NOTEBOOKS if each.parent.name != "nbs"):
+        expected = ".".join([*path.relative_to(ROOT / "nbs").parent.parts, path.stem.lstrip("0123456789_")])
+        if (found := re.search(r"#\| default_exp ([\w.]+)", path.read_text())) and found[1] not in {
+            expected,
+            *at_the_top,
+        }:
+            astray[path.name] = found[1]
+    assert astray == {}
