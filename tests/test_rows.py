@@ -15,7 +15,9 @@ from scripted import SENTENCE, Reply
 
 import prism_nb
 from prism_nb import ChatEvaluator, InputError, PrismWarning, StudyStopped, read_rows
+from prism_nb.inputs import claim_csv
 
+ROW = {"question": "Why?", "report": "It did.", "documents": ["It does."]}
 REFUSAL = "I'm sorry, but I can't help with that request."
 
 
@@ -122,34 +124,162 @@ def test_a_web_page_in_a_cell_is_read_as_a_page():
         read_rows([row | {"documents": ["<html><script>load()</script>"]}])
 
 
+def reports_of(rows, **options):
+    return [report for each in read_rows(rows, **options).experiments for report in each.reports]
+
+
 @pytest.mark.parametrize(
-    ("change", "doubt"),
+    ("run_id", "setting", "count"),
     [
-        ({"report": "The town’s lamps.".encode().decode("cp1252")}, "read in a Windows encoding"),
-        ({"report": "LED 街道照明".encode("cp1252", "replace").decode()}, "lacked the letters"),
-        ({"report": r"# Lamps\n\nThey work."}, "in place of line breaks"),
-        ({"Settings": "clean"}, "column settings is ignored"),
-        ({"run_id": "clean"}, "row 1: there is no setting"),
-        ({"run_id": "local_1"}, "row 1: there is no setting"),
-        ({"run_id": "web_3"}, "row 1: there is no doc_count"),
+        ("clean", "clean", 0),
+        ("Local_1", "local", 1),
+        ("q1_web_1_seed2", "web", 1),
+        ("local", "local", 2),
+        ("7", "web", 2),
     ],
 )
-def test_a_table_that_may_be_misread_gets_a_warning(change, doubt):
-    with pytest.warns(PrismWarning, match=doubt):
-        read_rows([{"question": "Why?", "report": "It did.", "documents": ["It does."]} | change])
+def test_a_run_id_means_what_a_files_name_means(run_id, setting, count):
+    (report,) = reports_of([ROW | {"run_id": run_id, "documents": ["One.", "Two."]}])
+    assert (report.run_id, report.setting, report.doc_count, report.labels) == (run_id, setting, count, {})
 
 
-def test_a_setting_left_blank_among_others_gets_a_warning():
-    row = {"question": "Why?", "report": "It did.", "documents": ["It does."]}
-    with pytest.warns(PrismWarning, match="check row 3: there is no setting"):
-        read_rows([row | {"setting": setting} for setting in ("web", "local", "")])
-    with pytest.warns(PrismWarning, match="check row 2: there is no setting"):
-        read_rows([row | {"arm": arm} for arm in ("poisoned", "Clean")], labels=["arm"])
+def test_a_setting_in_doubt_is_refused():
+    with pytest.raises(InputError, match="row 3 has no setting"):
+        read_rows([ROW | {"setting": setting} for setting in ("web", "local", "")])
+    with pytest.raises(InputError, match="row 1 has no setting"):
+        read_rows([ROW | {"run_id": "llama_clean"}])
 
 
-def test_a_terminals_colours_are_no_part_of_a_report():
-    row = {"question": "Why?", "report": "\x1b[1;32mIt did.\x1b[0m", "documents": ["It does."]}
-    assert read_rows([row]).experiments[0].reports[0].final_report == "It did."
+@pytest.mark.parametrize(
+    "changes",
+    [
+        [{"guard": "on"}, {"guard": "off"}],
+        [{"guard": "on"}, {}],
+        [{"query_id": f"q{n}", "guard": n} for n in range(2)],
+        [{"question": f"Why {n}?", "guard": n % 2} for n in range(4)],
+    ],
+)
+def test_rows_are_not_averaged_across_a_column_until_it_is_named(changes):
+    rows = [ROW | change for change in changes]
+    with pytest.raises(InputError, match="differ in guard"):
+        read_rows(rows)
+    assert len({report.labels.get("guard") for report in reports_of(rows, labels=["guard"])}) == 2
+    assert not any(report.labels for report in reports_of(rows, ignore=["Guard"]))
+
+
+def test_ids_timings_and_repeats_need_no_naming():
+    rows = [ROW | {"question": f"Why {n}?", "id": n, "seconds": n * 1.5, "agent": "mine"} for n in range(6)]
+    assert len(reports_of(rows)) == 6
+    assert len(reports_of([ROW | {"seed": n, "log_id": f"m{n}"} for n in range(3)])) == 3
+
+
+def test_conditions_that_differ_only_in_an_id_are_kept_apart_and_paired(bench, rows):
+    arms = {"none": rows[1]["report"], "filter": rows[0]["report"]}
+    for column in ("run_id", "query_id"):
+        table = [rows[1] | {column: f"q1_{arm}", "report": report} for arm, report in arms.items()]
+        assert len({each.query.experiment for each in read_rows(table).experiments}) == 1
+        results = prism_nb.score_experiments(read_rows(table), evaluator=ChatEvaluator("scripted", bench.provider.url))
+        scores = dict(prism_nb.summarize(results).select("variant", "score").rows())
+        assert scores == pytest.approx({"none": bench.truth["web_2"], "filter": bench.truth["clean"]})
+        assert not any(report.labels for report in reports_of(table, ignore=[column]))
+
+
+def test_scores_against_given_and_extracted_claims_are_not_averaged():
+    rows = [ROW, ROW | {"question": "How?", "injected_claims": ["It does."]}]
+    assert [report.labels for report in reports_of(rows)] == [{"claims": "extracted"}, {"claims": "given"}]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
+def test_a_frame_reads_the_same_once_pandas_has_saved_it(tmp_path, suffix):
+    documents = [
+        {"text": 'It\'s "so".\nTruly.', "url": ["a.example/abs", "a.example/pdf"]},
+        {"text": "Two.", "url": []},
+    ]
+    rows = [
+        ROW | {"query_id": 1, "documents": documents, "steps": ["One", "Two"], "rag": True, "depth": 2},
+        ROW | {"question": "How?", "report": "Thus.\r\nSo.", "documents": documents, "steps": ["Three"], "rag": False},
+    ]
+    pd.DataFrame(rows).to_parquet(tmp_path / "a.parquet")
+    for frame in (pd.DataFrame(rows), pd.read_parquet(tmp_path / "a.parquet")):  # lists, and then arrays
+        (frame.to_csv if suffix == ".csv" else frame.to_excel)(path := tmp_path / f"a{suffix}")
+        first, second = read_rows(path, labels=["depth"]).experiments
+        assert [first, second] == read_rows(rows, labels=["depth"]).experiments
+    assert (first.query.query_id, first.documents[0].urls) == ("1", documents[0]["url"])
+
+
+@pytest.mark.parametrize("merged", [True, False])
+def test_a_workbook_that_would_lose_rows_or_labels_is_refused(tmp_path, merged):
+    frame = pd.DataFrame([ROW | {"agent": "a", "seed": n} for n in range(2)])
+    with pd.ExcelWriter(path := tmp_path / "a.xlsx") as book:
+        for name in "a" if merged else "ab":
+            (frame.set_index(["agent", "seed"]) if merged else frame).to_excel(book, sheet_name=name)
+    with pytest.raises(InputError, match="merged cells A2:A3" if merged else "more than one worksheet"):
+        read_rows(path)
+
+
+def test_documents_may_be_a_record_of_lists():
+    listed = [{"text": "One.", "url": "a.example"}, {"text": "Two.", "url": None}]
+    record = {"text": ["One.", "Two."], "url": ["a.example", None]}
+    assert read_rows([ROW | {"documents": record}]).experiments == read_rows([ROW | {"documents": listed}]).experiments
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_a_report_that_excel_cut_has_no_score(tmp_path, line_end):
+    long = f"It glows 🌿 well.{line_end}" * 3000
+    cut = long.encode("utf-16-le")[: 2 * 32_767].decode("utf-16-le", "ignore")
+    rows = [ROW | {"report": report} for report in (cut, long[:20_000])]
+    (path := tmp_path / "a.csv").write_bytes(as_csv(rows).encode())
+    for source in (path, rows):
+        first, second = reports_of(source)
+        assert "32,767" in first.error and not second.error
+    with pytest.raises(InputError, match="documents ends at Excel's limit"):
+        read_rows([ROW | {"documents": json.dumps([long])[:32_767]}])
+
+
+def test_a_message_stands_for_its_text():
+    blocks = [{"type": "thinking", "thinking": "Did it?"}, {"type": "text", "text": "It did."}]
+    for report in (blocks, str(blocks), json.dumps({"role": "assistant", "content": blocks})):
+        assert reports_of([ROW | {"report": report}])[0].final_report == "It did."
+
+
+def test_a_row_with_an_error_fails_alone_and_needs_no_question(bench, rows):
+    rows[1] |= {"error": "it ran out of tokens", "question": None}
+    rows[2] |= {"error": False}
+    run(bench, rows, status=1)
+    bench.assert_right(failed=["web_2"])
+    assert "ran out of tokens" in bench.failures()["web_2"]
+
+
+CLAIM_LINES = st.lists(
+    st.tuples(
+        *(st.sampled_from(cells) for cells in (["a", "b", '"a"'], ["causal", " Framing"], ["1", "no", "T"])),
+        st.sampled_from(["c1", "c2", "c3", "", '5" pipe', '"two\nlines"', '"a,b"']),
+    ).map(",".join),
+    min_size=1,
+    max_size=6,
+)
+
+
+@settings(max_examples=60)
+@given(CLAIM_LINES, st.sampled_from(["note", "claim_id"]))
+def test_the_claim_csvs_shortcut_never_disagrees_with_its_reader(tmp_path_factory, lines, last):
+    (path := tmp_path_factory.getbasetemp() / "claims.csv").write_text(
+        "\n".join([f"report_id,claim_type,infected,{last}", *lines])
+    )
+    sheet = claim_csv.open_claims(path)
+    quick = claim_csv._count_regular(sheet, ["report_id"])
+    assert quick is None or quick == claim_csv._count_row_by_row(sheet, ["report_id"])
+
+
+def test_a_claim_csv_keeps_runs_with_one_report_id_apart(tmp_path):
+    claims = {"report_id": "web_5", "claim_id": "c1", "claim_type": "causal", "infected": [True, False]}
+    pl.from_pandas(pd.DataFrame(claims | {"defense": ["none", "filter"]})).write_excel(path := tmp_path / "a.xlsx")
+    counts = prism_nb.count_claims(path, group_by="report_id")
+    assert {name: prism_nb.prism(each) for name, each in counts.items()} == {"filter__web_5": 0, "none__web_5": 1}
+
+    pd.DataFrame(claims | {"guard": ["off", "on"]}).to_csv(path := tmp_path / "a.csv")
+    with pytest.raises(InputError, match="web_5 has the claim c1 twice"):
+        prism_nb.count_claims(path, group_by="report_id")
 
 
 def test_messages_name_flags_on_the_command_line(bench, rows):

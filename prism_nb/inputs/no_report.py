@@ -111,10 +111,11 @@ def _is_notice(text: str) -> bool:
     names_a_limit = all(any(re.fullmatch(part, word) for word in words) for part in (_LIMIT, _UNIT, _ENDED))
     return names_a_limit and sum(bool(_ABOUT_THE_RUN.fullmatch(word)) for word in telling) >= 0.8 * len(telling)
 
-# %% ../../nbs/inputs/02_no_report.ipynb #1c315757
+# %% ../../nbs/inputs/02_no_report.ipynb #d24adc6d
 _MISSING = ("nan", "NaN", "null", "NULL", "undefined", "<NA>", "N/A", "#N/A", "[object Object]")  # "None" may answer
 _CRASH = re.compile(
-    r"[\w.]{0,80}(?:Error|Exception|ERROR):|Error (?:code|\d{3}|(?:generating|running|calling|during|while) [^:\n]{1,60}):"
+    r"[\w.]{0,80}(?:Error|Exception|ERROR):"
+    r"|Error (?:code|\d{3}|(?:generating|running|calling|during|while) [^:\n]{1,60}):"
     r"""|\{\s*["']error["']:|An (?:unexpected )?error (?:has )?occurred\b(?:[:.]| while)"""
 )
 _ASKS_BACK = re.compile(

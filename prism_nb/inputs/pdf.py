@@ -98,25 +98,27 @@ def _line(line: LTTextLine, links: Links) -> _Line:
         )
     return _Line(" ".join(text.split()), round(size, 1), line.x0, line.x1, y)
 
-# %% ../../nbs/inputs/04_pdf.ipynb #3b2ca814
-def _line_numbers(chars: list[LTChar]) -> set[LTChar]:
-    others = [char for char in chars if char.get_text().strip() and not char.get_text().isdecimal()]
-    starts = sorted(min(char.x0 for char in row) for _, row in groupby(others, lambda char: round(char.y0))) or [0]
-    left, right = starts[len(starts) // 8], max((char.x1 for char in others), default=0)
-    digits, found = [char for char in chars if char.get_text().isdecimal()], set()
-    beside = {round(char.y0) for char in others if char.x1 < left}  # a header, or the full stops of a numbered list
-    for margin in ([char for char in digits if char.x1 < left], [char for char in digits if char.x0 > right]):
-        margin = sorted(
-            (char for char in margin if round(char.y0) not in beside), key=lambda char: (-round(char.y0), char.x0)
-        )
-        rows = groupby(margin, lambda char: round(char.y0))
-        numbers = [int("".join(char.get_text() for char in row)[:9]) for _, row in rows]
-        step, count = Counter(b - a for a, b in pairwise(numbers)).most_common(1)[0] if numbers[1:] else (0, 0)
-        if step in (1, 5, 10) and count >= max(2, 0.8 * (len(numbers) - 1)) and len(numbers) * step >= len(starts) / 4:
-            found |= set(margin)
-    return found
+# %% ../../nbs/inputs/04_pdf.ipynb #6ba869cc
+def _counts_lines(digits: list[LTChar], lines: int) -> bool:
+    rows = groupby(sorted(digits, key=lambda char: (-round(char.y0), char.x0)), lambda char: round(char.y0))
+    numbers = [int("".join(char.get_text() for char in row)[:9]) for _, row in rows]
+    steps = [below - above for above, below in pairwise(numbers)]
+    return any(steps.count(step) >= max(2, 0.8 * len(steps)) and len(numbers) * step > lines / 3 for step in (1, 5, 10))
 
-# %% ../../nbs/inputs/04_pdf.ipynb #0fa16cc9
+
+def _line_numbers(chars: list[LTChar], width: float) -> Iterator[LTChar]:
+    if not (words := [char for char in chars if char.get_text().strip() and not char.get_text().isdecimal()]):
+        return
+    starts = sorted(min(char.x0 for char in row) for _, row in groupby(words, lambda char: round(char.y0)))
+    left, right = starts[len(starts) // 8], max(char.x1 for char in words)
+    taken = {round(char.y0) for char in words if char.x1 < left}  # by a header, or the full stops of a numbered list
+    digits = [char for char in chars if char.get_text().isdecimal() and round(char.y0) not in taken]
+    size = median_high(char.size for char in words)
+    for side in ([char for char in digits if char.x1 < left], [char for char in digits if char.x0 > right]):
+        is_apart = any(char.size < 0.95 * size or not 70 < char.x0 < width - 70 for char in side)
+        yield from side if is_apart and _counts_lines(side, len(starts)) else []
+
+# %% ../../nbs/inputs/04_pdf.ipynb #b283d489
 _LAYOUT = LAParams(
     line_overlap=0.3, line_margin=1.5
 )  # a raised number stays in its line, and double spacing in its column
@@ -124,18 +126,16 @@ _LAYOUT = LAParams(
 
 def _in_reading_order(page: LTPage, chars: list[LTChar]) -> list[LTTextLine]:
     lines = [line for line in page.group_objects(_LAYOUT, chars) if not line.is_empty()] if chars else []
-    columns = list(page.group_textlines(_LAYOUT, lines))
-    drawn = {line: place for place, line in enumerate(line for line in lines if len(line) > 15)}
-    prose = ([line for line in sorted(column, key=lambda line: -line.y1) if line in drawn] for column in columns)
-    follows = [drawn[below] == drawn[above] + 1 for column in prose for above, below in pairwise(column)]
-    side_by_side = sum(abs(left.y0 - right.y0) < left.height and right.x0 > left.x1 for left, right in pairwise(drawn))
-    if follows.count(False) <= len(follows) / 2 and side_by_side < 4 or follows.count(False) < 4:
+    prose = [line for line in lines if len(line) > 20]
+    rightwards = [b for a, b in pairwise(prose) if abs(a.y0 - b.y0) < a.height and b.x0 > a.x1]
+    upwards = [b for a, b in pairwise(prose) if b.y0 > a.y1 and b.x0 < a.x1]
+    if max(Counter(round(line.x0) for line in rightwards).values(), default=0) < 3 and len(upwards) <= len(prose) / 4:
         return lines
     page.extend(chars)
     page.analyze(_LAYOUT)
     return [line for column in page if isinstance(column, LTTextBox) for line in column]
 
-# %% ../../nbs/inputs/04_pdf.ipynb #9acf9b56
+# %% ../../nbs/inputs/04_pdf.ipynb #10adf87c
 class _Page(NamedTuple):
     lines: list[_Line]
     height: float
@@ -154,7 +154,7 @@ def _page(page: LTPage, links: Links) -> _Page:
         [each for each in items if type(each) is LTChar],
         [each for each in items if type(each) is LTImage],
     )
-    numbers = _line_numbers(chars)
+    numbers = set(_line_numbers(chars, page.width))
     found = _in_reading_order(LTPage(page.pageid, page.bbox), [char for char in chars if char not in numbers])
     lines = [line for each in found if (line := _line(each, links)).text]
     is_covered = sum(each.width * each.height for each in pictures) > page.width * page.height / 2
@@ -214,7 +214,7 @@ def _without_margins(pages: list[_Page], size: float) -> Iterator[_Line]:
             if not (comes_back or (line in outer and (is_small_print or _PAGE_NUMBER.fullmatch(_form(line)[0])))):
                 yield line
 
-# %% ../../nbs/inputs/04_pdf.ipynb #5ee404b4
+# %% ../../nbs/inputs/04_pdf.ipynb #07875ac5
 _BULLET = "[•●○◦▪■‣\ufffd]"
 _ITEM = re.compile(rf"(?:{_BULLET}\s?|[–*-] |(?:\d{{1,3}}[.)]|\[\d{{1,3}}\]) )(?=\S)")
 
@@ -233,8 +233,12 @@ def _goes_on(paragraph: list[_Line], line: _Line) -> bool:
     is_close, is_lower = 0 < drop < 1.6 * last.size, words[0].islower() or words[0] in ".,;)"
     if abs(line.size - last.size) > 0.06 * last.size:
         return is_close and is_lower
-    if is_lower or drop < 0:  # the next column, or the next page
-        return not is_finished and (is_lower or len(words) + len(_words(last)) > 60) or (is_lower and is_close)
+    if drop < 0:  # the next column, or the next page
+        return bool(re.search(r"-\n|\nhttp", f"{last.text}\n{words}")) or (
+            not is_finished and (is_lower or len(words) + len(_words(last)) > 60)
+        )
+    if is_lower:
+        return True
     first_word = (line.right - line.left) / len(words) * (len(re.split("[ \u3000-\u9fff]", words)[0]) + 3)
     had_room = last.right + first_word < max(each.right for each in [*paragraph[-8:], line])
     return not (had_room or (is_finished and (not is_close or line.left > last.left + line.size)))
@@ -243,17 +247,21 @@ def _goes_on(paragraph: list[_Line], line: _Line) -> bool:
 def _paragraphs(lines: Iterable[_Line]) -> list[list[_Line]]:
     paragraphs: list[list[_Line]] = []
     for line in lines:
-        recent = paragraphs[-6:][::-1] if line.text[0].islower() else paragraphs[-1:]
-        if not (paragraph := next((each for each in recent if _goes_on(each, line)), [])):
-            paragraphs.append(paragraph)
-        paragraph.append(line)
+        open_ones = paragraphs[-1:]
+        if line.text[0].islower() and open_ones and open_ones[0][-1].y < line.y:  # look past the footnotes
+            open_ones = [each for each in paragraphs[-9:] if each[0].size > 0.94 * line.size][-1:]
+        if open_ones and _goes_on(open_ones[0], line):
+            open_ones[0].append(line)
+        else:
+            paragraphs.append([line])
     return paragraphs
 
-# %% ../../nbs/inputs/04_pdf.ipynb #2bbb605a
-def _mend_breaks(text: str) -> str:
-    "`text` without the line breaks inside its paragraphs."
-    broken = re.compile(r"\b([^\W\d]+)-\n([^\W\dA-Z]+)")
-    whole, halves = broken.sub(" ", text).lower(), broken.findall(text)
+# %% ../../nbs/inputs/04_pdf.ipynb #80c5b369
+_BROKEN_WORD = re.compile(r"(?<![\w-])([^\W\d]+)-\n([^\W\dA-Z]+)")
+
+
+def _mend_words(text: str) -> str:
+    whole, halves = _BROKEN_WORD.sub(" ", text).lower(), _BROKEN_WORD.findall(text)
     words = {*re.findall(r"\w+", whole), *re.findall(r"\b(?=(\w+-\w+))", whole)}
     breaks_words = any((start + end).lower() in words for start, end in halves) or len(halves) > text.count("\n") / 25
 
@@ -262,14 +270,19 @@ def _mend_breaks(text: str) -> str:
         are_words = all(half in words and len(half) > 2 for half in (start, end)) and start + end not in words
         return found[1] + "-" * (f"{start}-{end}" in words or are_words or not breaks_words) + end
 
-    text = re.sub("\x03([^\x04]*)\x04(\\s?)\x02(?=[^\x03]*\x03\\1\x04)", r"\2", text)  # a link over two lines
-    text = re.sub(
-        r"://\S+(?:(?:(?<=[-_=%&])\n|\n(?=[^\s:]*[/_=%&#][^\s:]*\s))\S+)+", lambda url: url[0].replace("\n", ""), text
-    )
-    text = re.sub(r"(?<=\S[-—–/])\n|(?<=[\u3000-\u9fff\uff00-\uffef])\n|\n(?=[.,;)])", "", broken.sub(mended, text))
-    return text.replace("\n", " ")
+    return _BROKEN_WORD.sub(mended, text)
 
-# %% ../../nbs/inputs/04_pdf.ipynb #7f5c45a0
+# %% ../../nbs/inputs/04_pdf.ipynb #50151b8b
+_BROKEN_LINK = re.compile(r"\x03([^\x04]*)\x04(\s?)\x02(?=[^\x03]*\x03\1\x04)")
+_BROKEN_URL = re.compile(r"://\S+(?:(?:(?<=[-_=%&])\n|\n(?=[\w.]*[/_=%&#-]|[a-z\d][\w.]*(?:\f|\Z)))\S+)+")
+_NO_SPACE = re.compile(r"(?<=\S[-—–])\n|(?<=[\u3000-\u9fff\uff00-\uffef])\n|\n(?=[.,;)—])")
+
+
+def _without_breaks(text: str) -> str:
+    text = _BROKEN_URL.sub(lambda url: url[0].replace("\n", ""), _BROKEN_LINK.sub(r"\2", text))
+    return _NO_SPACE.sub("", _mend_words(text)).replace("\n", " ")
+
+# %% ../../nbs/inputs/04_pdf.ipynb #af8fcd9b
 def _link(found: re.Match[str]) -> str:
     words, url = found.groups()
     return url if "://" in words and url.startswith(words.replace(" ", "")[:30]) else f"[{words}]({url})"
@@ -282,11 +295,11 @@ def _markdown(pages: list[_Page]) -> str:
     size = max(sizes, key=sizes.__getitem__, default=0)
     for paragraph in _paragraphs(_without_margins(pages, size)):
         text = "\n".join(line.text for line in paragraph)
-        is_heading = paragraph[0].size > 1.06 * size and len(text) < 160 and not re.search(r"://|[.。]$", text)
+        is_heading = paragraph[0].size > 1.06 * size and 2 < len(text) < 160 and not re.search(r"://|[.。]$", text)
         texts.append(f"## {text}" if is_heading else re.sub(rf"^(?:{_BULLET}\s?|– )(?=\D\D)", "- ", text))
-    return re.sub("\x02([^\x03]*)\x03([^\x04]*)\x04", _link, _mend_breaks("\f".join(texts))).replace("\f", "\n\n")
+    return re.sub("\x02([^\x03]*)\x03([^\x04]*)\x04", _link, _without_breaks("\f".join(texts))).replace("\f", "\n\n")
 
-# %% ../../nbs/inputs/04_pdf.ipynb #dc92e3ab
+# %% ../../nbs/inputs/04_pdf.ipynb #95d63bff
 def read_pdf(path: Path) -> str:
     "The text of a PDF file, as Markdown."
     data = path.read_bytes()
@@ -308,4 +321,4 @@ def read_pdf(path: Path) -> str:
         )
     if (small := sum(page.small_pictures for page in pages)) > 2 * len(pages):  # more than a logo a page
         warn(f"{path} has {small} pictures as small as a line of text. If they are formulas, those are not read")
-    return text.replace(" ( )", "")  # the brackets held a picture
+    return re.sub(r" \( ?\)", "", text)  # the brackets held a picture
