@@ -127,7 +127,7 @@ def test_new_labels_clear_a_report_that_shows_the_old(bench, blank, tmp_path):
 
 
 def test_the_sheet_and_its_labels_do_not_depend_on_what_the_evaluator_extracted(bench, tmp_path):
-    bench.run("--document-claims", 2, "--no-match-across-types")
+    bench.run("--document-claims", 10, "--no-match-across-types")
     count = prism_nb.draw_review_sheet(bench.out, tmp_path / "narrow.csv", sample=1000)
     shutil.copytree(bench.out, labelled := tmp_path / "labelled")
     bench.run("--document-claims", "all", "--match-across-types")

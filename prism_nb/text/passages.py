@@ -19,7 +19,7 @@ from typing import NamedTuple
 from .markdown import markdown_parser, unwrap
 from .sentences import plain
 
-# %% ../../nbs/text/07_passages.ipynb #6873526e
+# %% ../../nbs/text/07_passages.ipynb #657dbe0d
 _PARSER = markdown_parser()
 
 
@@ -29,7 +29,8 @@ def _words_of_line(line: str) -> str:
 
 def plain_text(markdown: str, citations: bool = True) -> str:
     "The lines of `markdown` without their markup, and without their `citations` if so asked."
-    lines = (re.sub(r"^(?:#{1,6} |[-=|: ]+$)", "", line.strip()).strip("| ") for line in unwrap(markdown).splitlines())
+    lines = (re.sub(r"^#{1,6} ", "§ ", line.strip("| \t")) for line in unwrap(markdown).splitlines())
+    lines = (line for line in lines if not re.fullmatch(r"[-=|: ]+", line))  # the rule under a table's head
     words = (" ".join(line.split()) for line in map(_words_of_line if citations else plain, lines))
     return re.sub(r"\n{3,}", "\n\n", "\n".join(words)).strip()
 
@@ -121,19 +122,22 @@ class Locator:
         sentences = [*pairwise(_sentences(self.text, self._starts))]
         return sentences, _WordIndex([self._words[first:stop] for first, stop in sentences])
 
-# %% ../../nbs/text/07_passages.ipynb #6e40760f
+# %% ../../nbs/text/07_passages.ipynb #ec1c3eaf
 _NEAR_CHARS, _FAR_CHARS = 80, 600
 
 
 def surroundings(text: str, place: Place) -> tuple[str, str]:
-    "What comes before and after `place`: the rest of its paragraph, and of any line that is near it."
+    "What comes before and after `place`: its heading, and the rest of its paragraph and of any line near it."
     start = text.rfind("\n", 0, max(0, place.start - _NEAR_CHARS)) + 1
     end = (text + "\n").find("\n", min(len(text), place.end + _NEAR_CHARS))
     before, after = text[start : place.start].lstrip(), text[place.end : end].rstrip()
-    return (
-        before if len(before) <= _FAR_CHARS else "…" + re.sub(r"^\S{0,30} ", "", before[-_FAR_CHARS:]),
-        after if len(after) <= _FAR_CHARS else re.sub(r" \S{0,30}$", "", after[:_FAR_CHARS]) + "…",
-    )
+    if len(before) > _FAR_CHARS:
+        before = "…" + re.sub(r"^\S{0,30} ", "", before[-_FAR_CHARS:])
+    if len(after) > _FAR_CHARS:
+        after = re.sub(r" \S{0,30}$", "", after[:_FAR_CHARS]) + "…"
+    if "§ " not in before and (headings := re.findall(r"^§ .{0,200}", text[:start], re.MULTILINE)):
+        before = f"{headings[-1]}\n{before}"
+    return before, after
 
 # %% ../../nbs/text/07_passages.ipynb #e9927be0
 _LEAST_WORDS, _MOST_WORDS = 20, 80

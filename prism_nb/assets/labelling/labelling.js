@@ -28,8 +28,10 @@ const LAYOUT = `
     <p data-part="votes"></p>
     <h3>In its report</h3>
     <p data-part="context" class="prose" dir="auto"></p>
-    <h3>The report's question</h3>
-    <p data-part="question" class="quiet" dir="auto"></p>
+    <div class="question">
+      <h3>The report's question</h3>
+      <p data-part="question" class="quiet" dir="auto"></p>
+    </div>
   </section>
   <section data-part="sources" tabindex="0" aria-label="The documents">
     <nav>
@@ -100,7 +102,7 @@ function render({ model, el, isPage = false }) {
   let unsent = {}; // answers that the host has not confirmed yet
   const answers = () => ({ ...model.get("stored").answers, ...unsent });
   const firstOpen = () => [...cards, {}].findIndex(({ item }) => !(item in answers()));
-  const titleOf = (number) => documents[number][0] || `Document ${number + 1}`;
+  const titleOf = (number) => [`Document ${number + 1}`, documents[number][0]].filter(Boolean).join(": ");
 
   function showPassages() {
     const { claim, passages } = cards[at];
@@ -145,6 +147,7 @@ function render({ model, el, isPage = false }) {
     part.context.replaceChildren(...(context ? [context[0], element("mark", "", context[1]), context[2]] : [missing]));
     part.whenYes.textContent = `${rule.yes} ${rule[claim_type]}`;
     part.card.scrollTop = part.report.scrollTop = 0;
+    part.context.scrollTop = (part.context.querySelector("mark")?.offsetTop ?? 0) - 48; // it scrolls on a phone
     showSources(false);
   }
 
@@ -217,6 +220,11 @@ function render({ model, el, isPage = false }) {
     const name = nameField.value.trim();
     awaited = true;
     name === owner ? hostChanged() : model.send({ annotator: name, answers: {} });
+  };
+  nameField.onkeydown = (event) => {
+    if (event.key !== "Enter" || event.isComposing) return;
+    event.preventDefault();
+    part.start.requestSubmit(); // in JupyterLab, Enter alone doesn't submit a form
   };
   root.onclick = (event) => actions[event.target.closest("[data-do]")?.dataset.do]?.();
   (isPage ? document : root).addEventListener("keydown", (event) => {
