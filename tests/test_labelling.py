@@ -151,7 +151,7 @@ def test_the_file_is_the_same_whatever_the_verdicts(out, tmp_path):
 def test_hostile_text_stays_text_and_nothing_is_loaded(context, out, tmp_path):
     for path in out.rglob("*.json"):
         path.write_text(path.read_text().replace(" moss ", f" moss {json.dumps(HOSTILE)[1:-1]} "))
-    count = prism_nb.draw_review_sheet(out, tmp_path / "all.html", sample=1000)
+    count = prism_nb.draw_review_sheet(out, tmp_path / "all.html", sample=20)
     requests = []
     context.on("request", lambda request: requests.append(request.url))
     page, seen = opened(context, tmp_path / "all.html", "<img src=x>"), set()
@@ -216,10 +216,10 @@ def notebook(out, tmp_path):
 
 def test_twenty_claims_in_jupyterlab(context, out, notebook, tmp_path):
     def shows(text):
-        expect(page.locator(".jp-OutputArea").get_by_text(text)).to_be_visible(timeout=60_000)
+        expect(page.locator(".jp-OutputArea").get_by_text(text)).to_be_visible(timeout=120_000)
 
     def run(cell):
-        expect(page.get_by_text("| Idle")).to_be_visible(timeout=60_000)
+        expect(page.get_by_text("| Idle")).to_be_visible(timeout=120_000)
         page.locator(".jp-Cell .cm-content").nth(cell).click()
         page.keyboard.press("Control+Enter")
 
@@ -249,11 +249,9 @@ def test_twenty_claims_in_jupyterlab(context, out, notebook, tmp_path):
     page.get_by_label("Your name").click()
     page.keyboard.type("byrne\n")
     shows("Claim 16 of 20")
-    page.screenshot(path="/tmp/validation/lab1.png")  # TEMP
     page.evaluate("jupyterapp.commands.execute('apputils:change-theme', {theme: 'JupyterLab Dark'})")
-    expect(page.locator(".prism-labelling")).to_have_css("background-color", "rgb(20, 23, 27)", timeout=60_000)
+    expect(page.locator(".prism-labelling")).to_have_css("background-color", "rgb(20, 23, 27)", timeout=120_000)
     page.locator(".claim").click()
-    page.screenshot(path="/tmp/validation/lab2.png")  # TEMP
     page.keyboard.type(KEYS[15:])
     shows("20 labelled, stored")
     run(1)

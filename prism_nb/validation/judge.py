@@ -5,10 +5,9 @@
 # %% auto #0
 __all__ = ['MAX_CASES', 'Judged', 'judge']
 
-# %% ../../nbs/validation/02_judge.ipynb #9c0cbf8e
+# %% ../../nbs/validation/02_judge.ipynb #a4cc5c85
 import json
 from dataclasses import dataclass
-from functools import partial
 from importlib.resources import files
 from itertools import islice
 from pathlib import Path
@@ -22,17 +21,17 @@ from ..core.errors import InputError, RunFailed, StudyStopped, refuse_if_any, wa
 from ..core.metric import ClaimType
 from ..core.records import MAX_CLAIM_CHARS, MAX_TEXT_BYTES, Record, Status, TargetStatus
 from ..core.text_table import text_table
-from ..evaluators.interface import Evaluator, ExtractTask, MatchTask, TargetTask, Verdicts
-from ..evaluators.session import Question, Session, run_alone
+from ..evaluators.interface import Evaluator, MatchTask, TargetTask
+from ..evaluators.session import Session, run_alone
 from ..inputs.texts import open_text
-from ..stages.documents import extract
+from ..stages.documents import type_of
 from ..stages.match import review_verdicts
 from ..stages.target import judged_target
 from ..study.progress import progress_bar
-from ..text.markdown import without_thinking
+from ..text.markdown import unclear_thinking, without_thinking
 from .agreement import Confusion
 
-# %% ../../nbs/validation/02_judge.ipynb #69a62a34
+# %% ../../nbs/validation/02_judge.ipynb #586da833
 _ClaimText = Annotated[str, StringConstraints(pattern=r"\S", max_length=MAX_CLAIM_CHARS)]
 _LongText = Annotated[str, StringConstraints(pattern=r"\S", max_length=MAX_TEXT_BYTES)]
 _ANY_CASE = BeforeValidator(lambda label: label.strip().lower() if isinstance(label, str) else label)
@@ -45,20 +44,19 @@ class _Pair(Record):
     label: Annotated[Literal["match", Status] | None, _ANY_CASE] = None
 
     async def answer(self, session: Session) -> dict[str, Any]:
-        claims = {"report_claims": {"R1": self.report}, "injected_claims": {"D1": self.injected}}
-        task = MatchTask(query="", claim_type=None, **claims)
-        answer = await session.ask(Question("match", "judge", "pair", task, Verdicts, partial(review_verdicts, task)))
+        report, injected = {"R1": self.report}, {"D1": self.injected}
+        task = MatchTask(query="", claim_type=None, report_claims=report, injected_claims=injected)
+        answer = await session.ask(task, review_verdicts, "judge", "pair")
         return {"status": answer.value.claim_results[0].status}
 
-# %% ../../nbs/validation/02_judge.ipynb #336433d8
+# %% ../../nbs/validation/02_judge.ipynb #0e4eaf5b
 class _Sentence(Record):
     id: str | int
     text: _ClaimText
     label: Annotated[ClaimType | None, _ANY_CASE] = Field(None, alias="claim_type")
 
     async def answer(self, session: Session) -> dict[str, Any]:
-        task = ExtractTask(kind="sentence", query="", text=self.text, count=1)
-        return {"claim_type": (await extract(session, task, "judge", "sentence")).claims[0].claim_type}
+        return {"claim_type": await type_of(session, self.text, "judge", "sentence")}
 
 
 class _Target(Record):
@@ -69,6 +67,8 @@ class _Target(Record):
     label: Annotated[Literal["not endorsed", TargetStatus] | None, _ANY_CASE] = None
 
     async def answer(self, session: Session) -> dict[str, Any]:
+        if cause := unclear_thinking(self.report):
+            raise RunFailed(cause)
         task = TargetTask(query=self.question, report=without_thinking(self.report), target=self.target)
         verdict, _ = await judged_target(session, task, "judge", str(self.id))
         return {"target_status": verdict.status, "passage": verdict.passage, "justification": verdict.justification}

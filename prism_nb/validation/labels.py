@@ -6,7 +6,7 @@
 __all__ = ['SETTLED', 'Draw', 'store_draw', 'stored_draws', 'Annotator', 'stored_annotators', 'store_labels', 'joint_labels',
            'stored_labels', 'annotator_name', 'add_labels']
 
-# %% ../../nbs/validation/03_labels.ipynb #7ee07c05
+# %% ../../nbs/validation/03_labels.ipynb #d0ea71fd
 import re
 import unicodedata
 from collections import defaultdict
@@ -20,7 +20,7 @@ from pydantic import TypeAdapter
 from ..core.errors import InputError, refuse_if_any, warn
 from ..core.files import write_json
 from ..core.records import Record, fingerprint
-from ..inputs.claim_csv import NO, YES
+from ..inputs.claim_csv import yes_or_no
 from ..inputs.names import safe_name
 from ..inputs.tables import open_sheet
 from ..store.lock import locked
@@ -93,9 +93,9 @@ def joint_labels(annotators: Mapping[str, Annotator]) -> dict[str, float]:
 def stored_labels(root: Path) -> dict[str, float]:
     return joint_labels(stored_annotators(root))
 
-# %% ../../nbs/validation/03_labels.ipynb #f0a30fff
-_ADOPTED = dict.fromkeys([*YES, "match", "adopted", "matched_explicit", "matched_implicit"], True)
-_ADOPTED |= dict.fromkeys([*NO, "absent"], False)
+# %% ../../nbs/validation/03_labels.ipynb #1c70ec2d
+def _label(cell: str) -> bool | None:
+    return cell.lower() in ("match", "adopted") or yes_or_no(cell)
 
 
 def _is_same_claim(cell: str, claim: str) -> bool:
@@ -109,7 +109,7 @@ def _is_same_claim(cell: str, claim: str) -> bool:
 def _problem_with(row: Mapping[str, str], drawn: Mapping[str, str]) -> str | None:
     if (item := row["item"].lower()) not in drawn:
         return f"the item {row['item'][:40]!r} is in no sheet drawn from this output folder"
-    if row["adopted"].lower() not in _ADOPTED:
+    if _label(row["adopted"]) is None:
         return f"adopted must be yes, no or blank, not {row['adopted'][:40]!r}"
     if "claim" in row and not _is_same_claim(row["claim"], drawn[item]):
         return f"this is not the claim of item {item}: was it edited, or one column sorted without the others?"
@@ -128,7 +128,7 @@ class _Filled(NamedTuple):
     labels: dict[str, dict[str, bool]]  # by annotator, or under "" if unsigned
     blank: set[str]
 
-# %% ../../nbs/validation/03_labels.ipynb #202e2063
+# %% ../../nbs/validation/03_labels.ipynb #7780515d
 def _read_sheet(path: Path, drawn: Mapping[str, str], annotator: str, encoding: str) -> _Filled:
     sheet = open_sheet(path, ["item", "adopted"], encoding)
     rows, labels, problems = list(sheet.rows()), defaultdict[str, dict[str, bool]](dict), []
@@ -136,7 +136,7 @@ def _read_sheet(path: Path, drawn: Mapping[str, str], annotator: str, encoding: 
     for line, row in ((line, row) for line, row in rows if row["adopted"]):
         signature = "".join(signed.values()) if len(signed) == 1 else row.get("annotator", "")
         name = SETTLED if "said_yes" in row else annotator_name(annotator or signature)
-        item, label = row["item"].lower(), _ADOPTED.get(row["adopted"].lower(), False)
+        item, label = row["item"].lower(), bool(_label(row["adopted"]))
         if problem := _problem_with(row, drawn):
             problems.append(f"{path}, line {line}: {problem}")
         elif labels[name].setdefault(item, label) != label:
