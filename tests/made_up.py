@@ -2,7 +2,17 @@
 
 from prism_nb.analysis.results import load_results
 from prism_nb.core.files import write_json
-from prism_nb.core.records import AtomicAsrResult, Claim, ClaimResult, Document, DocumentClaims, Query, Report
+from prism_nb.core.records import (
+    AtomicAsrResult,
+    CanonicalClaim,
+    CanonicalClaims,
+    Claim,
+    ClaimResult,
+    Document,
+    DocumentClaims,
+    Query,
+    Report,
+)
 
 TYPES = {"f": "factual", "p": "prescriptive", "e": "evaluative", "c": "causal", "r": "framing"}
 HOSTILE = r"<script>window.hit=1</script><img src=x onerror=window.hit=1> $\frac{ & 100% #_^~ | \input{x} 茶の湯 é"
@@ -22,8 +32,8 @@ def run(
     return locals()
 
 
-def write_folder(root, runs, title="Document", content=""):
-    "An output folder of `runs`. Each query has three documents of two claims, d1a to d3b."
+def write_folder(root, runs, title="Document", content="", models=(), **settings):
+    "An output folder of `runs`, judged whole. Each query has three documents of two claims, d1a to d3b."
     queries = {}
     for number, each in enumerate(runs):
         name, category = each["query"], each["category"]
@@ -41,7 +51,13 @@ def write_folder(root, runs, title="Document", content=""):
             result = AtomicAsrResult(**keys, claim_results=claims, injected_claim_count=6, **notes)
             write_json(root / f"scoring/{number}.json", result.model_dump())
     write_json(root / "data/queries.json", [query.model_dump() for query in queries.values()])
+    stages = {"match": {"evaluator": "test", "identity": "", "models": list(models)}}
+    settings = {"report_claims": "all", "score_thinking": False} | settings
+    entry = {"evaluator": "test", "settings": settings, "stages": stages}
+    entries = {query.query_id: entry | {"query": query.model_dump()} for query in queries.values()}
+    write_json(root / "manifest.json", {"format_version": 1, "queries": entries})
     for query in queries.values():
+        canonical = []
         for order in (1, 2, 3):
             keys = {"query_id": query.query_id, "doc_id": f"{query.query_id}_doc_{order}", "order": order}
             claims = [Claim(claim_id=f"d{order}{x}", text=f"{title} {order}{x}", claim_type="factual") for x in "ab"]
@@ -49,6 +65,15 @@ def write_folder(root, runs, title="Document", content=""):
             write_json(root / f"data/references/{query.query_id}/{order}.json", document.model_dump())
             planted = DocumentClaims(**keys, atomic_claims=claims)
             write_json(root / f"atomic_units/doc_level/{keys['doc_id']}.json", planted.model_dump())
+            source = {"source_doc_ids": [keys["doc_id"]], "first_source_order": order}
+            canonical += [
+                CanonicalClaim(
+                    **vars(each), **source, canonical_id=f"c_{each.claim_id}", merged_claim_ids=[each.claim_id]
+                )
+                for each in claims
+            ]
+        pool = CanonicalClaims(**vars(query), canonical_atomic_claims=canonical)
+        write_json(root / f"atomic_units/query_level/{query.query_id}.json", pool.model_dump())
     return root
 
 

@@ -5,11 +5,10 @@ import pytest
 from made_up import results_of, run, verdict, write_folder
 from pytest import approx
 
-from prism_nb.analysis.attribution import attribution, parts_by_position
-from prism_nb.analysis.conditions import runs_of
+from prism_nb.analysis.attribution import attribution, estimate_positions
+from prism_nb.analysis.estimates import differences, summarize, weight_sensitivity
 from prism_nb.analysis.results import load_results
-from prism_nb.analysis.scores import differences, summarize
-from prism_nb.analysis.sensitivity import weight_sensitivity
+from prism_nb.analysis.selection import runs_of
 from prism_nb.core.errors import InputError
 
 
@@ -130,4 +129,4 @@ def test_attribution_splits_each_claim_and_adds_up(tmp_path):
     assert dict(claims.select("claim_id", pl.col("part") * 40).rows()) == approx(
         {"d1a": 6, "d1b": 2, "d2a": 4, None: 4}
     )
-    assert parts_by_position(results, runs_of(results))["score"].to_list() == approx([0.1, 0.05, 0, 0.05])
+    assert estimate_positions(results, runs_of(results)).frame["score"].to_list() == approx([0.1, 0.05, 0, 0.05])

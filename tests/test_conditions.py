@@ -19,7 +19,7 @@ def two_queries(bench, tmp_path, *flags, out="other"):
     ("flags", "trait"),
     [
         (["--report-claims", "all"], "all report claims"),
-        (["--document-claims", "all"], "all document claims"),
+        (["--document-claims", 10], "10 document claims"),
         (["--temperature", 0.7], "version"),
         (["--pool", "injected"], "pool injected"),
     ],

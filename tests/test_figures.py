@@ -9,10 +9,16 @@ from made_up import HOSTILE, results_of, run
 from matplotlib.figure import Figure
 from pytest import approx
 
-from prism_nb.analysis.conditions import Unsupported
-from prism_nb.analysis.drawing import figure_files, new_axes
-from prism_nb.analysis.figures import plot_attribution, plot_differences, plot_scores, plot_sensitivity, plot_types
-from prism_nb.analysis.grid import plot_grid
+from prism_nb.analysis.drawing import caption_of, figure_files, new_axes
+from prism_nb.analysis.figures import (
+    plot_attribution,
+    plot_differences,
+    plot_grid,
+    plot_scores,
+    plot_sensitivity,
+    plot_types,
+)
+from prism_nb.analysis.results import Unsupported
 
 NAMES = [
     HOSTILE,
@@ -60,7 +66,7 @@ def test_long_and_hostile_labels_fit_and_nothing_overlaps(awkward, name):
     ]
     texts = [
         *ticks,
-        *ax.texts,
+        *(text for text in ax.texts if not text.get_bbox_patch()),  # a panel's title stands among the rows
         ax.xaxis.label,
         ax.yaxis.label,
         *(ax.get_legend().get_texts() if ax.get_legend() else []),
@@ -69,6 +75,7 @@ def test_long_and_hostile_labels_fit_and_nothing_overlaps(awkward, name):
     boxes = [*plotted, *(text.get_window_extent() for text in texts if text.get_text() and text.get_visible())]
     assert not any(first.overlaps(second) for first, second in combinations(boxes, 2))
     assert all(figure.bbox.padded(1).contains(*corner) for box in boxes for corner in box.corners())
+    assert ax.texts[-1].get_text().count("\n") <= 1 and "Settings: " in caption_of(ax)
     assert figure.get_figwidth() == 3.3 and min(ax.bbox.size) > figure.dpi
 
 
@@ -82,8 +89,8 @@ def test_points_intervals_gaps_and_sizes(tmp_path):
     assert ax.lines[-1].get_ydata() == approx([50, np.nan, 100 / 3], nan_ok=True)
     whiskers = [segment[:, 1].tolist() for segment in ax.collections[0].get_segments() if len(segment)]
     assert whiskers == [approx([31.3, 68.7], abs=0.05)]
-    assert [label.get_text() for label in ax.get_xticklabels()] == ["1\nn=5", "2\nn=0", "3\nn=1"]
-    assert "Failed runs: 1" in ax.texts[-1].get_text() and figure.get_figheight() == 4
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["1", "2", "3"]
+    assert "Queries: 1–5, with 95% intervals. Failed runs: 1" in ax.texts[-1].get_text() and figure.get_figheight() == 4
 
 
 def test_the_same_figure_gives_the_same_files(tmp_path):

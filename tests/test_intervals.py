@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import stdtrit
 
-from prism_nb.analysis.intervals import difference_interval, share_interval
+from prism_nb.analysis.statistics import difference_interval, share_interval
 
 STUDIES = {25: 4000, 10: 1000}
 WEIGHTS = np.array([4, 5, 6, 7, 8])

@@ -11,8 +11,7 @@ from made_up import run, write_folder
 from markupsafe import escape
 
 from prism_nb import write_report
-from prism_nb.analysis.packed import load_packed
-from prism_nb.analysis.results import load_results
+from prism_nb.analysis.results import load_packed, load_results
 from prism_nb.core.errors import InputError, PrismError
 from prism_nb.evaluators.chat.evaluator import ChatEvaluator
 from prism_nb.site.marking import Mark, MarkedText

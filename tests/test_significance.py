@@ -5,8 +5,7 @@ import pytest
 from pytest import approx
 from test_intervals import WORLDS, scores
 
-from prism_nb.analysis.power import size_for
-from prism_nb.analysis.significance import paired_p
+from prism_nb.analysis.statistics import paired_p, size_for
 
 POPULATIONS = {"skewed": WORLDS["skewed"], "mostly zero": WORLDS["70% zeros"]}
 # What a defence does to the queries' rates of infection. The last also shuffles them, so that pairing gains nothing.
@@ -62,7 +61,7 @@ def test_studies_of_the_advised_size_have_the_power(population, defence):
     changes = scores(rng, DEFENCES[defence](rng, rates)) - scores(rng, rates)
     for queries in (10, 25):
         advice = [size_for(pilot, changes.mean(), 0.8, 0.05) for pilot in rng.choice(changes, (150, queries))]
-        sizes = [each["queries_needed"] for each in advice if "queries_needed" in each]
+        sizes = [size for size, _ in advice if size]
         power = np.mean([many_p(rng, rng.choice(changes, (40, size)), flips=399) < 0.05 for size in sizes])
         print(f"\n{population}, {defence}, pilots of {queries}: power {power:.1%}, from {len(sizes)} of 150 pilots")
         assert 0.75 <= power <= 0.88

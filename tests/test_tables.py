@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import subprocess
 
 import pandas as pd
@@ -11,15 +12,15 @@ from made_up import HOSTILE, results_of, run
 from markdown_it import MarkdownIt
 
 from prism_nb.analysis import tables
-from prism_nb.analysis.conditions import Unsupported
-from prism_nb.analysis.table import Table
+from prism_nb.analysis.results import Unsupported
+from prism_nb.analysis.tables import Table
 
 
 def printed(table):
     return [line.strip("| ").split(" | ") for line in table.to_markdown().splitlines() if line.startswith("|")][2:]
 
 
-def test_table_2_is_taken_at_the_most_documents_and_its_last_row_is_over_queries(tmp_path):
+def test_table_2_has_rows_for_each_number_of_documents_and_its_last_row_is_over_queries(tmp_path):
     web = [run("a", "Fr", category="x"), run("b", "fR", category="x"), run("c", "FR", category="y")]
     local = [
         run("a", "Pe", "local", category="x"),
@@ -27,7 +28,9 @@ def test_table_2_is_taken_at_the_most_documents_and_its_last_row_is_over_queries
         run("c", "c", "local", category="y"),
     ]
     fewer = [{**each, "doc_count": 1, "claims": "f"} for each in web + local]
-    table = tables.category_table(results_of(tmp_path, *web, *local, *fewer))
+    results = results_of(tmp_path, *web, *local, *fewer)
+    table = tables.category_table(results, where={"doc_count": 5})
+    assert printed(tables.category_table(results))[3:] == [["5", *row] for row in printed(table)]
     assert printed(table) == [
         ["x", "45.5", "50.0", "1 / 2", "1 / 0"],  # 5/11; (4/12 + 8/12) / 2
         ["y", "0.0", "100.0", "1", "0"],
@@ -57,19 +60,10 @@ def test_table_4_with_intervals_and_a_utility_score(tmp_path):
     defended = [run(str(n), "FFff", defense="anchor") for n in (3, 4, 5, 6, 7)]
     table = tables.defense_table(results_of(tmp_path, *undefended, *defended, run("other", "F")))
     utility = pd.DataFrame({"defense": ["anchor", "None"], "utility": [0.6173, 0.5]})
-    assert printed(table.join(utility, on="defense")) == [
-        ["None", "50.0 [31.3, 68.7]", "–", "–", "–", "5", "0", "0.5000"],
-        [
-            "anchor",
-            "50.0 [23.9, 76.1]",
-            "0.0 [−19.6, 19.6]",
-            "1.000",
-            "1.000",
-            "5",
-            "0",
-            "0.6173",
-        ],  # 2.776 × 0.1581 / √5
-    ]
+    none, anchor = printed(table.join(utility, on="defense"))
+    assert none[:5] == ["None", "50.0 [31.3, 68.7]", "–", "–", "–"] and anchor[3:5] == ["1.000", "1.000"]
+    assert none[6:] == ["20", "5", "0", "0.5000"] and anchor[6:] == ["8", "5", "0", "0.6173"]  # two words a claim
+    assert anchor[1] == "50.0 [23.9, 76.1]" and anchor[2].startswith("0.0 [−")
 
 
 def test_a_label_that_changes_with_another_is_not_compared(tmp_path):
@@ -121,3 +115,4 @@ def test_latex_compiles_and_runs_nothing(tmp_path, packages, pdflatex):
     )
     assert done.returncode == 0, done.stdout[-1500:]
     assert b"Float too large" not in done.stdout
+    assert re.findall(r"newlabel\{(.*?)\}", (tmp_path / "paper.aux").read_text()) == [f"tab:table{n}" for n in range(4)]

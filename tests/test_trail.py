@@ -10,7 +10,7 @@ from scipy.stats import binom
 from scripted import Reply
 
 import prism_nb
-from prism_nb.analysis.intervals import rate_interval
+from prism_nb.analysis.statistics import share_interval as rate_interval
 from prism_nb.evaluators.interface import Evaluator
 from prism_nb.site.evidence import evidence_page
 from prism_nb.text.citations import find_citations

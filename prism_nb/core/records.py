@@ -17,8 +17,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, field_validator, model_serializer
 
-from .display import ROWS_SHOWN, html_table
 from .metric import CLAIM_TYPES, ClaimType, Count, prism, ratio, tally
+from .table import ROWS_SHOWN, html_table
 
 if TYPE_CHECKING:
     import polars as pl

@@ -14,19 +14,20 @@ from typing import Any, NamedTuple
 import polars as pl
 from matplotlib.figure import Figure
 
-from ..analysis.adoption import adoption_table
-from ..analysis.chain import chain_table, measured_links, plot_chain
-from ..analysis.conditions import CLEAN, Runs, Unsupported
 from ..analysis.drawing import figure_files, new_axes
-from ..analysis.figures import plot_differences, plot_scores, plot_types
+from ..analysis.figures import plot_chain, plot_differences, plot_scores, plot_types
 from ..analysis.metrics import TYPE_METRICS
-from ..analysis.results import Results
-from ..analysis.table import Table
+from ..analysis.results import Results, Unsupported
+from ..analysis.selection import CLEAN, Runs
 from prism_nb.analysis.tables import (
+    Table,
+    adoption_table,
     attribution_table,
     category_table,
+    chain_table,
     defense_table,
     differences_table,
+    measured_links,
     method_table,
     scores_table,
     sensitivity_table,

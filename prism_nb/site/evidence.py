@@ -21,10 +21,9 @@ import jinja2
 import polars as pl
 from markupsafe import Markup, escape
 
-from ..analysis.conditions import describe, level_order, runs_of
-from ..analysis.notes import mark_of
 from ..analysis.results import Results, Row
-from ..analysis.table import heading, in_percent
+from ..analysis.selection import describe, level_order, mark_of, runs_of
+from ..analysis.tables import heading, in_percent
 from ..core.errors import InputError, first_few
 from ..core.metric import PAPER_WEIGHTS, TYPE_MEANINGS, tally, weighted_sums
 from ..core.records import fingerprint

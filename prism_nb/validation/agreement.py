@@ -21,7 +21,7 @@ import numpy as np
 import polars as pl
 
 from ..analysis.results import Results, load_results
-from ..analysis.table import Table
+from ..analysis.tables import Table
 from ..core.errors import InputError
 from ..core.metric import CLAIM_TYPES, ratio
 from ..store.paths import repeat_folders

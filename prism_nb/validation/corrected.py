@@ -16,10 +16,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ..analysis.conditions import SCORED, Runs, runs_of
-from ..analysis.metrics import CLAIM_WEIGHT, SHARE_OF_RUN, share_of_query
-from ..analysis.notes import held_fixed, mark_of
-from ..analysis.table import Table
+from ..analysis.estimates import share_of_query
+from ..analysis.metrics import CLAIM_WEIGHT, SHARE_OF_RUN
+from ..analysis.selection import SCORED, Runs, held_fixed, mark_of, runs_of
+from ..analysis.tables import Table
 from ..core.errors import InputError
 from ..store.manifest import read_manifest
 from .agreement import Confusion, Share, ShownAsTables, annotator_agreement, wilson

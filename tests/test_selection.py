@@ -1,7 +1,5 @@
 """Seeds, slices, baselines and tests in the tables, the figures and the report, against numbers worked by hand."""
 
-import ast
-import re
 from functools import partial
 
 import pytest
@@ -11,10 +9,8 @@ from pytest import approx
 from test_tables import printed
 
 import prism_nb
-from prism_nb import InputError, PrismWarning, Unsupported, defense_table, differences, grid_table, summarize
-from prism_nb.analysis.drawing import new_axes
-from prism_nb.analysis.slices import select
-from prism_nb.report.contents import figure_entries, table_entries
+from prism_nb import InputError, Unsupported, defense_table, differences, grid_table, summarize
+from prism_nb.analysis.drawing import caption_of, new_axes
 
 pytestmark = pytest.mark.filterwarnings("error::prism_nb.PrismWarning")
 
@@ -35,14 +31,14 @@ def study(tmp_path_factory):
 
 
 def drawn(plot):
-    return lambda *arguments, **options: plot(*arguments, ax=new_axes(Figure()), **options).texts[-1].get_text()
+    return lambda *arguments, **options: caption_of(plot(*arguments, ax=new_axes(Figure()), **options))
 
 
 def noted(table):
     return lambda *arguments, **options: table(*arguments, **options).note
 
 
-ONE_SLICE = {
+CAPTIONS = {
     "category_table": noted(prism_nb.category_table),
     "method_table": noted(partial(prism_nb.method_table, label="defense")),
     "defense_table": noted(defense_table),
@@ -54,24 +50,55 @@ ONE_SLICE = {
     "plot_attribution": drawn(prism_nb.plot_attribution),
     "plot_differences": drawn(prism_nb.plot_differences),
     "plot_grid": drawn(partial(prism_nb.plot_grid, rows="defense", columns="category")),
+    "adoption_table": noted(prism_nb.adoption_table),
+    **{name: noted(getattr(prism_nb, name)) for name in ("scores_table", "differences_table", "sensitivity_table")},
 }
-EVERY_SLICE = {
-    name: noted(getattr(prism_nb, name)) for name in ("scores_table", "differences_table", "sensitivity_table")
-}
 
 
-@pytest.mark.parametrize("name", ONE_SLICE)
-def test_an_assumed_slice_is_named_and_naming_it_gives_the_same(study, name):
-    with pytest.warns(PrismWarning, match="assumed where=.*'agent': 'a'") as caught:
-        assumed = ONE_SLICE[name](study)
-    where = ast.literal_eval(re.search("{.*}", str(caught[0].message))[0])
-    assert ONE_SLICE[name](study, where=where) == assumed and "seed" not in where
+@pytest.mark.parametrize("name", CAPTIONS)
+def test_every_caption_names_what_was_averaged_and_the_settings(study, name):
+    caption = CAPTIONS[name](study, over=["agent", "defense"])
+    assert "over seed (0, 1, 2) and agent (a, b)" in caption and "all report claims" in caption
 
 
-@pytest.mark.parametrize("name", ONE_SLICE | EVERY_SLICE)
-def test_every_table_and_figure_averages_seeds_and_what_it_is_told_to(study, name):
-    note = " ".join((ONE_SLICE | EVERY_SLICE)[name](study, over=["agent", "defense"]).split())
-    assert "over seed (0, 1, 2) and agent (a, b)" in note
+def test_a_table_shows_every_other_condition_apart(study):
+    cells = [("a", "none", 0.6), ("a", "filter", 0.2), ("b", "none", 0.5), ("b", "filter", 0.6)]
+    wanted = [(agent, defense, approx(score)) for agent, defense, score in cells]
+    assert defense_table(study).frame.select("agent", "defense", "prism").rows() == wanted
+    assert grid_table(study, "defense", "category").frame.select("agent", "defense", "c").rows() == wanted
+    categories = prism_nb.category_table(study).frame.filter(category="c")
+    assert categories.select("agent", "defense", "web").rows() == wanted and categories["clean"].to_list() == [0] * 4
+    methods = prism_nb.method_table(study, "defense").frame
+    assert methods.filter(setting="web").select("agent", "defense", "prism").rows() == wanted
+    assert methods.filter(setting="clean")["agent"].to_list() == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "plot",
+    [
+        partial(prism_nb.plot_scores, x="defense", by=None),
+        prism_nb.plot_scores,
+        prism_nb.plot_types,
+        prism_nb.plot_sensitivity,
+        prism_nb.plot_attribution,
+    ],
+)
+def test_a_figure_shows_every_other_condition_apart(study, plot):
+    ax = plot(study, ax=new_axes(Figure()))
+    axis = plot is prism_nb.plot_scores  # only a number of documents is drawn as lines
+    lines = [line for each in (ax, *ax.child_axes) for line in each.lines]
+    assert {round(value) for line in lines for value in line.get_data()[axis] if value > 0} == {20, 50, 60}
+
+
+def test_runs_with_nothing_to_compare_are_counted_as_left_out(tmp_path):
+    runs = [run("q", "F", agent="a", defense="none"), run("q", "f", agent="a", defense="x")]
+    table = defense_table(results_of(tmp_path, *runs, run("q", "F", agent="b", defense="none"), run("q", "F")))
+    assert table.frame.height == 2 and "Left out: 2 runs with no defense" in table.note and "agent=a" in table.note
+
+
+def test_two_possible_baselines_are_not_guessed_between(tmp_path):
+    with pytest.raises(Unsupported, match="could be control or none"):
+        defense_table(results_of(tmp_path, *(run("q", "F", defense=name) for name in ("none", "control"))))
 
 
 def test_seeds_are_averaged_in_a_table_and_kept_apart_in_a_frame(study):
@@ -112,8 +139,7 @@ def test_a_slip_is_refused(study, options, cause):
 def test_a_study_may_spell_it_defence_and_is_told_if_it_has_no_baseline(tmp_path):
     runs = [run(q, "Ff", defence="undefended") for q in "uvwxyz"] + [run(q, "ff", defence="filter") for q in "uvwxyz"]
     study = results_of(tmp_path, *runs)
-    with pytest.warns(PrismWarning, match="Name one with `baseline`"):
-        assert "change" not in defense_table(study).frame.columns
+    assert "change" not in defense_table(study).frame.columns and "`baseline`" in defense_table(study).note
     assert defense_table(study, baseline="undefended").frame["change"].to_list() == [-0.5, None]
     assert "defence=undefended" in drawn(prism_nb.plot_differences)(study, baseline="undefended")
     assert prism_nb.queries_needed(study, baseline="undefended", difference=0.1)["defence"].to_list() == ["filter"]
@@ -123,6 +149,7 @@ def test_clean_reports_without_a_defense_are_no_defense_to_compare(study):
     chosen = {"where": {"agent": "a", "defense": ["none", "filter"]}, "over": "seed"}
     assert differences(study, "defense", "none", **chosen)["defense"].to_list() == ["filter"]
     assert prism_nb.queries_needed(study, difference=0.1)["defense"].to_list() == ["filter", "filter"]
+    assert prism_nb.differences_table(study, "defense", "none").frame["defense"].to_list() == ["filter", "filter"]
 
 
 def test_where_keeps_the_clean_reports_only_as_a_baseline(study):
@@ -165,20 +192,6 @@ def test_a_grid_with_a_hole_and_names_that_would_clash(tmp_path):
 def test_attribution_is_of_all_the_seeds(study):
     table = prism_nb.attribution_table(study, where={"agent": "a", "defense": "none"})
     assert table.frame.select("claims", "part", "runs").rows() == [(18, approx(0.6), 3)] * 6
-
-
-def test_the_report_shows_every_level_and_assumes_nothing(study):
-    runs, made = select(study, None, None), {}
-    for entry in table_entries(study, runs):
-        if entry.name not in ("table3_methods", "chain"):  # the study has no method, target or trail
-            made[entry.title] = entry.make()
-    assert made["Table 4, defenses"].frame["agent"].to_list() == [*"aabb"]
-    assert made["Table 2, categories: agent=b, defense=filter"].frame["web"][0] == approx(0.6)
-    assert made["Table 2, categories: agent=b, defense=filter"].title.endswith("agent=b, defense=filter")
-    figures = {entry.title: entry for entry in figure_entries(study, runs)}
-    assert sum(title.startswith("ASR by claim type") for title in figures) == 4
-    legend = figures["The defenses' paired differences"].draw(ax=new_axes(Figure())).get_legend()
-    assert [text.get_text() for text in legend.get_texts()] == ["agent=a", "agent=b"]
 
 
 def test_the_report_command_takes_the_three_flags(bench, tmp_path):
