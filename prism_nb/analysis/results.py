@@ -22,14 +22,14 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from .metrics import TYPE_METRICS, adoption_of, is_said_anyway
-from ..core.claim_csv import CONDITION_COLUMNS, claim_rows, open_claims
 from ..core.errors import InputError, first_few, warn
 from ..core.frame import Frame, frame_html
 from ..core.metric import CLAIM_TYPES, EQUAL_WEIGHTS, prism, ratio, tally
 from ..core.records import CHAIN_COLUMNS, DocumentClaims, ReportClaims, is_reserved_column
 from ..core.runs import Contents, Run, ScoredQuery, comparable, contents_of
-from ..core.sheets import column_name
-from ..inputs.names import tell_apart
+from ..inputs.claim_csv import claim_rows, open_claims
+from ..inputs.names import CONDITION_COLUMNS, tell_apart
+from ..inputs.tables import column_name
 from ..store.output import read_contents
 from ..store.shards import read_shards, studies_at
 from ..store.summary import verdict_fields

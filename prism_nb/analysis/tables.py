@@ -55,8 +55,8 @@ from prism_nb.analysis.selection import (
 from ..core.errors import InputError, warn
 from ..core.files import write_atomically
 from ..core.metric import CLAIM_TYPES, PAPER_WEIGHTS, TYPE_MEANINGS
-from ..core.sheets import sheet_bytes
 from ..core.table import BLANK, Column, Layout, one_line
+from ..inputs.tables import sheet_bytes
 
 if TYPE_CHECKING:
     import pandas as pd

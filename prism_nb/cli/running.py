@@ -16,7 +16,7 @@ from ..core.errors import InputError, RunFailed, StudyStopped, printable
 from ..core.metric import CLAIM_TYPES, EQUAL_WEIGHTS, prism, ratio
 from ..core.records import AtomicAsrResult, Experiment, Report
 from ..core.settings import Settings
-from ..core.text_table import text_table
+from ..core.table import text_table
 from ..evaluators.ledger import Stage
 from ..inputs.folders import Study, example_dir, is_output_folder, read_study
 from ..inputs.rows import read_rows

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['WrittenReport', 'write_report']
 
-# %% ../../nbs/site/04_write.ipynb #864ca282
+# %% ../../nbs/site/04_write.ipynb #2c271ee3
 import html
 import re
 from collections import defaultdict
@@ -15,13 +15,21 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from ..analysis.conditions import Runs, describe, level_order
+from ..analysis.estimates import summarize
 from ..analysis.metrics import TYPE_METRICS
-from ..analysis.notes import held_fixed, unlike_queries
 from ..analysis.results import Results, Row, load_results
-from ..analysis.scores import summarize
-from ..analysis.slices import Columns, Where, has_value, select
-from ..analysis.table import Table
+from prism_nb.analysis.selection import (
+    Columns,
+    Runs,
+    Where,
+    describe,
+    has_value,
+    held_fixed,
+    level_order,
+    select,
+    unlike_queries,
+)
+from ..analysis.tables import Table
 from ..core.errors import InputError, warn
 from ..inputs.names import safe_name
 from .contents import Entry, Item, entries, make_items

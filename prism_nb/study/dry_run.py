@@ -14,7 +14,7 @@ from ..core.blocking import run_blocking
 from ..core.errors import InputError
 from ..core.metric import CLAIM_TYPES
 from ..core.records import MAX_CLAIMS, fingerprint
-from ..core.text_table import text_table
+from ..core.table import text_table
 from prism_nb.evaluators.interface import (
     DraftClaim,
     Evaluator,
