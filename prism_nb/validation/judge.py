@@ -20,7 +20,7 @@ from ..core.blocking import all_of
 from ..core.errors import InputError, RunFailed, StudyStopped, refuse_if_any, warn
 from ..core.metric import ClaimType
 from ..core.records import MAX_CLAIM_CHARS, MAX_TEXT_BYTES, Record, Status, TargetStatus
-from ..core.text_table import text_table
+from ..core.table import text_table
 from ..evaluators.interface import Evaluator, MatchTask, TargetTask
 from ..evaluators.session import Session, run_alone
 from ..inputs.texts import open_text
