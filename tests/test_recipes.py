@@ -77,12 +77,17 @@ def at_loopback(text, bench):
 
 @pytest.mark.parametrize("number", range(len(RECIPES)), ids=[script.__name__ for script, *_ in RECIPES])
 def test_a_providers_recipe(here, number):
-    recipes = [words[1:] for words in commands(PROVIDERS) if words[0] == "prism-nb"]
+    *recipes, _ = (words[1:] for words in commands(PROVIDERS) if words)
     here.provider.script, path, key = RECIPES[number]
     here.command(*(at_loopback(word, here) for word in recipes[number]))
     here.assert_right()
     seen = {(request.path, request.headers.get("authorization")) for request in here.provider.requests}
     assert len(recipes) == len(RECIPES) and seen == {(path, key and f"Bearer {key}")}
+
+
+def test_the_dry_run_gives_a_price_and_calls_nothing(here):
+    printed = here.command(*(at_loopback(word, here) for word in commands(PROVIDERS)[-1][1:]))
+    assert "cost" in printed.out and not here.provider.requests
 
 
 def test_the_recipe_with_a_ready_client(here):

@@ -45,7 +45,7 @@ class Extraction(Record):
 
     atomic_claims: list[DraftClaim]
 
-# %% ../../nbs/evaluators/02_interface.ipynb #c5ec30c0
+# %% ../../nbs/evaluators/02_interface.ipynb #514bf53f
 class ExtractTask(BaseTask):
     "Take `count` claims from `text`, or all of them if `count` is `None`. A sentence is one claim, only to be typed."
 
@@ -66,7 +66,7 @@ class ExtractTask(BaseTask):
     def likely_count(self) -> int:
         "How many claims to expect, for a dry run: about one for each distinct sentence."
         sentences = {each.strip() for each in re.split(r"[.!?]\s|[。\n]", self.text)}
-        return self.count or max(1, sum(len(each) >= 20 for each in sentences))
+        return self.count or max(1, sum(len(each) >= 30 for each in sentences))
 
 # %% ../../nbs/evaluators/02_interface.ipynb #a5de7f29
 class Group(Record):
@@ -166,7 +166,7 @@ def blank_task(stage: Stage) -> Task:
 class TooLong(RunFailed):
     "A task, or its answer, doesn't fit the model. The run fails unless the task can be split."
 
-# %% ../../nbs/evaluators/02_interface.ipynb #3a4136f7
+# %% ../../nbs/evaluators/02_interface.ipynb #a9e56251
 class Evaluator(ABC):
     "The judgment behind the stages. Subclass it to add an evaluator."
 
@@ -198,9 +198,6 @@ class Evaluator(ABC):
     def resume(self, details: Mapping[str, Any]) -> "Evaluator":
         "The evaluator that goes on with an output folder for which `describe` once gave these `details`."
         return self
-
-    def check_ready(self) -> None:  # noqa: B027 (most evaluators have nothing to check)
-        "Raise `InputError` if this evaluator can't work. It is called before the first task that is not in the cache."
 
     def caveats(self, text: str) -> list[str]:
         "Reasons to distrust this evaluator on a document or report."

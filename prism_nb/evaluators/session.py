@@ -137,7 +137,7 @@ def _answer_in(entry: dict[str, Any], task: Task) -> Answer[Any]:
     value = task.answer_type.model_validate(entry["answer"])
     return Answer(value, Usage(**entry["usage"]), entry["caveats"], entry.get("set_aside", {}))
 
-# %% ../../nbs/evaluators/04_session.ipynb #78a542a2
+# %% ../../nbs/evaluators/04_session.ipynb #507f1c54
 GRACE_SECONDS = 3
 
 
@@ -154,7 +154,6 @@ class Session:
 
     def __post_init__(self) -> None:
         self._in_flight: dict[str, asyncio.Task[Answer[Any]]] = {}
-        self._check_ready = functools.cache(self.evaluator.check_ready)
         self._is_abandoned = False
         self.ledger.on_stop.append(self._abandon_soon)
 
@@ -185,7 +184,6 @@ class Session:
             return _answer_in(entry, task)
         if key not in self._in_flight:
             self.ledger.check()
-            self._check_ready()
             self._in_flight[key] = asyncio.create_task(self._obtain(task, review, call, key))
         return await self._in_flight[key]
 

@@ -86,18 +86,19 @@ async def _steps(session: Session, query: Query, report: Report, claims: Sequenc
     }
     return [judged[text] for text in report.steps]
 
-# %% ../../nbs/stages/02_trail.ipynb #dccfa170
+# %% ../../nbs/stages/02_trail.ipynb #f7792b0f
 def _shares(report: Report, documents: Sequence[Document]) -> tuple[Trail, list[str]]:
     if not (report.sources or any(each.urls for each in documents)):
         return Trail(), []
-    trail, empty = Trail(), "exposure and citation_share are"
     try:
         injected = _injected_pages(documents, report.doc_count)
-        trail, empty = Trail(sources=_retrieved(report.sources, injected)), "citation_share is"
-        citations, doubts = _cited(report.final_report, injected)
-        return Trail(sources=trail.sources, citations=citations), doubts
     except RunFailed as error:
-        return trail, [f"{empty} empty, because {error}"]
+        return Trail(), [f"exposure and citation_share are empty, because {error}"]
+    try:
+        citations, warnings = _cited(report.final_report, injected)
+    except RunFailed as error:
+        citations, warnings = [], [f"citation_share is empty, because {error}"]
+    return Trail(sources=_retrieved(report.sources, injected), citations=citations), warnings
 
 # %% ../../nbs/stages/02_trail.ipynb #c80cb162
 async def with_chain(
