@@ -77,7 +77,7 @@ def at_loopback(text, bench):
 
 @pytest.mark.parametrize("number", range(len(RECIPES)), ids=[script.__name__ for script, *_ in RECIPES])
 def test_a_providers_recipe(here, number):
-    *recipes, _ = (words[1:] for words in commands(PROVIDERS) if words)
+    *recipes, _ = (words[1:] for words in commands(PROVIDERS))
     here.provider.script, path, key = RECIPES[number]
     here.command(*(at_loopback(word, here) for word in recipes[number]))
     here.assert_right()

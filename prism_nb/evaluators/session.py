@@ -4,15 +4,15 @@
 
 # %% auto #0
 __all__ = ['A', 'Review', 'GRACE_SECONDS', 'Attempts', 'identity_of', 'answer_key', 'AnswerCache', 'Answer', 'Session',
-           'Question', 'run_then_close', 'run_alone', 'tell']
+           'run_then_close', 'run_alone', 'tell']
 
-# %% ../../nbs/evaluators/04_session.ipynb #977ad6db
+# %% ../../nbs/evaluators/04_session.ipynb #5c53a54c
 import asyncio
 import functools
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import asdict, dataclass, field
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from ..core.blocking import T, all_of, run_blocking
 from ..core.errors import InvalidReply, RunFailed, StudyStopped, warn
@@ -137,7 +137,7 @@ def _answer_in(entry: dict[str, Any], task: Task) -> Answer[Any]:
     value = task.answer_type.model_validate(entry["answer"])
     return Answer(value, Usage(**entry["usage"]), entry["caveats"], entry.get("set_aside", {}))
 
-# %% ../../nbs/evaluators/04_session.ipynb #507f1c54
+# %% ../../nbs/evaluators/04_session.ipynb #8b0d91d0
 GRACE_SECONDS = 3
 
 
@@ -158,11 +158,9 @@ class Session:
         self.ledger.on_stop.append(self._abandon_soon)
 
     async def ask(
-        self, task: Task, review: Review[A] = None, query_id: str = "", subject: str = "", optional: bool = False
+        self, task: Task, review: Review[A], query_id: str, subject: str, optional: bool = False
     ) -> Answer[A]:
         "The answer to `task`, paid for at most once. `subject` names it in traces and messages."
-        if isinstance(old := task, Question):
-            task, review, query_id, subject = old.task, lambda _, answer: old.review(answer), old.query_id, old.subject
         try:
             call = Call(task.stage, f"{query_id}/{subject}", self.ledger, is_optional=optional)
             answer = await self._answer(task, review, call)
@@ -229,15 +227,6 @@ class Session:
 
         if self._in_flight and not self.ledger.is_over_budget:
             asyncio.get_running_loop().call_later(GRACE_SECONDS, abandon)
-
-# %% ../../nbs/evaluators/04_session.ipynb #9ed35133
-class Question(NamedTuple):
-    stage: Stage
-    query_id: str
-    subject: str
-    task: Task
-    kind: Any
-    review: Any
 
 # %% ../../nbs/evaluators/04_session.ipynb #27c6b21a
 def run_then_close(evaluator: Evaluator, work: Awaitable[T]) -> T:
