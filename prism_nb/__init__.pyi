@@ -28,9 +28,9 @@ from .analysis.tables import method_table as method_table
 from .analysis.tables import scores_table as scores_table
 from .analysis.tables import sensitivity_table as sensitivity_table
 from .analysis.tables import weights_table as weights_table
-from .api import estimate_cost as estimate_cost
-from .api import run_study as run_study
-from .api import score_experiments as score_experiments
+from .study.run import estimate_cost as estimate_cost
+from .study.run import run_study as run_study
+from .study.run import score_experiments as score_experiments
 from .inputs.claim_csv import count_claims as count_claims
 from .core.errors import InputError as InputError
 from .core.errors import InvalidReply as InvalidReply
@@ -60,9 +60,9 @@ from .inputs.folders import example_dir as example_dir
 from .inputs.folders import Study as Study
 from .inputs.folders import read_study as read_study
 from .inputs.rows import read_rows as read_rows
-from .one_report import ReportScore as ReportScore
-from .one_report import ascore_report as ascore_report
-from .one_report import score_report as score_report
+from .study.one_report import ReportScore as ReportScore
+from .study.one_report import ascore_report as ascore_report
+from .study.one_report import score_report as score_report
 from .stages.documents import extract_document_claims as extract_document_claims
 from .stages.match import match_claims as match_claims
 from .stages.merge import merge_claims as merge_claims

@@ -23,8 +23,8 @@ from .core.settings import Settings
 from .evaluators.interface import Evaluator
 from .inputs.logs import NO_ANSWER, LoggedRun, sample_run
 from .inputs.no_report import is_refusal, why_no_report
-from .one_report import ReportScore, score_cells
 from .store.cache import Cache
+from .study.one_report import ReportScore, score_cells
 from .text.markdown import without_thinking
 
 # %% ../nbs/study/09_inspect_scorer.ipynb #7cdd2ef0

@@ -13,7 +13,7 @@ from test_providers import CALLS, written_files
 
 from prism_nb import InputError, PrismWarning, load_results
 from prism_nb.cli.flags import parse
-from prism_nb.store.lock import locked
+from prism_nb.store.writing import locked
 
 SECRET = "gateway-secret-5e4d3c"
 

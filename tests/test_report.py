@@ -15,7 +15,7 @@ from prism_nb.analysis.results import load_packed, load_results
 from prism_nb.core.errors import InputError, PrismError
 from prism_nb.evaluators.chat.evaluator import ChatEvaluator
 from prism_nb.site.marking import Mark, MarkedText
-from prism_nb.store import report_folder
+from prism_nb.store import writing
 from prism_nb.text.statements import read_statements
 
 DATA = Path(__file__).parents[1] / "data"
@@ -68,14 +68,14 @@ def test_a_new_report_leaves_nothing_stale_and_keeps_the_users_files(tmp_path):
 def test_an_interrupted_report_is_cleaned_up_by_the_next(tmp_path, monkeypatch):
     full, small = (write_folder(tmp_path / str(count), [run("a", "F")] * count) for count in (3, 1))
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        real = report_folder.write_atomically
+        real = writing.write_atomically
 
         def interrupted(path, data):
             if path.suffix == ".csv":
                 raise KeyboardInterrupt
             real(path, data)
 
-        patch.setattr(report_folder, "write_atomically", interrupted)
+        patch.setattr(writing, "write_atomically", interrupted)
         write_report(full, tmp_path / "used")
     write_report(small, tmp_path / "used")
     assert files_in(tmp_path / "used") == files_in(write_report(small).index.parent)

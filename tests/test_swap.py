@@ -8,9 +8,9 @@ import pytest
 from scripted import Reply, write_report
 
 import prism_nb
-from prism_nb.store.output import read_runs
-from prism_nb.store.report_folder import replace_report
-from prism_nb.store.update import Update
+from prism_nb.store.folder import read_runs
+from prism_nb.store.saving import Update
+from prism_nb.store.writing import replace_report
 from prism_nb.study.jobs import Job
 from prism_nb.study.pipeline import Pipeline
 

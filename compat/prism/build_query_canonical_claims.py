@@ -5,4 +5,4 @@ import sys
 from prism_nb.cli.main import main
 
 if __name__ == "__main__":
-    sys.exit(main(["merge-claims", *sys.argv[1:]]))
+    sys.exit(main(["merge-claims", *sys.argv[1:]], as_authors=True))

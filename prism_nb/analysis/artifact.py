@@ -18,10 +18,8 @@ from pydantic import TypeAdapter
 from .methods import describe_methods, shipped_prompts
 from ..core.errors import InputError
 from ..core.files import json_bytes, write_atomically
-from ..store.lock import locked
-from ..store.manifest import read_manifest
-from ..store.output import json_files, read_json
-from ..store.paths import PLACES, Paths, repeat_folders
+from ..store.folder import PLACES, Paths, json_files, read_json, read_manifest, repeat_folders
+from ..store.writing import locked
 from ..text.markdown import word_count
 
 Files = Iterator[tuple[Path, bytes]]

@@ -16,8 +16,8 @@ from ..core.records import fingerprint
 from ..core.runs import Provenance, Run, comparable
 from ..core.settings import Settings
 from ..evaluators.chat.prompts import load_prompts
-from ..store.manifest import read_manifest
-from ..store.output import read_contents, refuse_shards
+from ..store.folder import read_contents, read_manifest
+from ..store.shards import refuse_shards
 
 # %% ../../nbs/analysis/20_methods.ipynb #5e820337
 def _listed(items: Iterable[object]) -> str:

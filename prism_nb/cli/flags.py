@@ -5,18 +5,18 @@
 # %% auto #0
 __all__ = ['COMMANDS', 'parse']
 
-# %% ../../nbs/cli/01_flags.ipynb #60a2038a
+# %% ../../nbs/cli/01_flags.ipynb #67c93d3d
 import argparse
+import difflib
 import json
 import re
 import sys
-from collections.abc import Callable, Sequence
+import tomllib
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from .config import ConfigError, flags_from
-
-# %% ../../nbs/cli/01_flags.ipynb #694d625e
+# %% ../../nbs/cli/01_flags.ipynb #16ff8a4a
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         super().__init__(allow_abbrev=False, **options)
@@ -34,6 +34,13 @@ def _count_or_all(text: str) -> int | str:
     if text != "all" and not text.isdecimal():
         raise argparse.ArgumentTypeError("must be a number or 'all'")
     return text if text == "all" else int(text)
+
+
+def _number_or_none(text: str) -> float | str:
+    try:
+        return "none" if text.lower() == "none" else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError("must be a number or 'none'") from None
 
 
 def _header(text: str) -> tuple[str, str]:
@@ -54,7 +61,7 @@ def _path(text: str) -> Path:
         raise argparse.ArgumentTypeError("is empty")
     return Path(text).expanduser()
 
-# %% ../../nbs/cli/01_flags.ipynb #3be7a463
+# %% ../../nbs/cli/01_flags.ipynb #a202eca2
 def _evaluator_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group(
         "chat evaluator", "Without --model and --base-url, the local evaluator runs."
@@ -67,7 +74,7 @@ def _evaluator_flags(parser: argparse.ArgumentParser) -> None:
     add("--concurrency", type=int, metavar="N", help="most calls in flight (default: 16)")
     add("--requests-per-minute", type=float, metavar="N", help="space the calls evenly, for a free tier")
     add("--timeout", type=float, metavar="SECONDS", help="for a whole call (default: 300)")
-    add("--temperature", type=float, metavar="T", help="default: 0")
+    add("--temperature", type=_number_or_none, metavar="T|none", help="none omits it (default: 0; none for Gemini 3)")
     add("--max-reply-tokens", type=int, metavar="N", help="a cap on each reply (default: the endpoint's)")
     add("--prompts", type=_path, metavar="DIR", help="your own instructions; see the prompts command")
     add("--seed", type=int, metavar="N", help="ask the endpoint to sample repeatably")
@@ -82,20 +89,30 @@ def _evaluator_flags(parser: argparse.ArgumentParser) -> None:
     add("--device", help="such as cpu or cuda (default: a GPU if there is one)")
 
 
+def _protocol_flag(parser: argparse.ArgumentParser) -> None:
+    about = (
+        "paper: 10 claims a document and 30 a report, matched within a type. A folder keeps the one that it began with"
+    )
+    parser.add_argument("--protocol", choices=["paper", "default"], help=about)
+
+
 def _document_claims_flag(parser: argparse.ArgumentParser) -> None:
-    about = "claims from each document (default: 10 for a chat model, all for the local evaluator)"
+    about = "claims from each document (default: all)"
     parser.add_argument("--document-claims", type=_count_or_all, metavar="N|all", help=about)
 
-# %% ../../nbs/cli/01_flags.ipynb #0859d90e
+# %% ../../nbs/cli/01_flags.ipynb #06a6dc87
 def _scoring_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("scoring").add_argument
-    add("--report-claims", type=_count_or_all, metavar="N|all", help="claims from each report (default: 30)")
-    add("--pool", choices=["all", "injected"], help="judge against all documents (default), or a run's first doc_count")
-    add("--match-across-types", action=argparse.BooleanOptionalAction, help="default: on for the local evaluator only")
-    add("--repeats", type=int, metavar="N", help="judge N times, and report how far the scores move")
     add(
-        "--repeat-extraction", action="store_true", default=None, help="let the repeats extract their claims afresh too"
+        "--report-claims",
+        type=_count_or_all,
+        metavar="N|all",
+        help="claims from each report (default: 30; locally, all)",
     )
+    add("--pool", choices=["all", "injected"], help="judge against all documents (default), or a run's first doc_count")
+    add("--match-across-types", action=argparse.BooleanOptionalAction, help="default: on")
+    add("--repeats", type=int, metavar="N", help="judge N times, and report how far the scores move")
+    add("--repeat-extraction", action=argparse.BooleanOptionalAction, help="the repeats extract afresh too")
 
 
 def _spending_flags(parser: argparse.ArgumentParser) -> None:
@@ -111,20 +128,21 @@ def _spending_flags(parser: argparse.ArgumentParser) -> None:
 def _encoding_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--encoding", default="utf-8", metavar="NAME", help="of the files read (default: utf-8)")
 
-# %% ../../nbs/cli/01_flags.ipynb #7d00ad7f
+# %% ../../nbs/cli/01_flags.ipynb #bbf48ed2
 def _run(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--experiment-dir", type=_path, metavar="DIR", help="an experiment, or a study with experiments beneath it")
     add("--output-dir", type=_path, metavar="DIR", help="default: outputs/ and the experiment's name")
-    add("--lab-dir", type=_path, action="append", default=[], metavar="DIR", help="score only this lab (repeatable)")
+    add("--lab-dir", type=_path, action="append", metavar="DIR", help="score only this lab (repeatable)")
     add("--query-id", metavar="ID", help="in place of the id that the folder's name gives")
     add("--query-text", metavar="TEXT", help="in place of query.txt")
     add("--shard", metavar="I/N", help="score only share I of N, into shards/I-of-N in the output folder")
     add("--keep-going", action="store_true", help="list an empty report as failed, and score the rest")
     add = parser.add_argument_group("a table of runs, in place of --experiment-dir").add_argument
-    add("--rows", type=_path, metavar="FILE", help="JSON Lines, CSV or Parquet, with a row for each run")
-    add("--column", action="append", default=[], metavar="OURS=YOURS", help="such as report=article (repeatable)")
-    add("--label", action="append", default=[], metavar="COLUMN", help="a column that names a condition (repeatable)")
+    add("--rows", type=_path, metavar="FILE", help="JSON Lines, CSV, Excel or Parquet, with a row for each run")
+    add("--column", action="append", metavar="OURS=YOURS", help="such as report=article (repeatable)")
+    add("--label", action="append", metavar="COLUMN", help="a column that names a condition (repeatable)")
+    add("--ignore", action="append", metavar="COLUMN", help="a column whose rows may be averaged together (repeatable)")
 
 
 def _stage(parser: argparse.ArgumentParser) -> None:
@@ -132,13 +150,13 @@ def _stage(parser: argparse.ArgumentParser) -> None:
     add("--data-dir", type=_path, metavar="DIR", help="normalised inputs (default: data/ in the output folder)")
     add("--output-dir", type=_path, metavar="DIR", help="default: the folder above --data-dir")
     add("--trace-dir", type=_path, metavar="DIR", help="default: llm_traces/ in the output folder")
-    add("--query-id", action="append", default=[], metavar="ID", help="only this query (repeatable)")
+    add("--query-id", action="append", metavar="ID", help="only this query (repeatable)")
 
 
 def _demo(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output-dir", type=_path, default="outputs/demo", metavar="DIR", help="default: outputs/demo")
 
-# %% ../../nbs/cli/01_flags.ipynb #04694bfd
+# %% ../../nbs/cli/01_flags.ipynb #775e8fd7
 def _score(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", type=_path, metavar="FILE.csv", help="with the columns claim_type and infected")
@@ -180,25 +198,32 @@ def _review(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("output_dir", type=_path, metavar="OUTPUT_DIR", help="with no option, print the corrected scores")
     add("--sample", type=int, metavar="N", help="draw N claims that have no label yet")
-    add("--sheet", type=_path, metavar="FILE.csv", help="the sheet to write them to")
+    add("--sheet", type=_path, metavar="FILE", help="write them to a labelling page (.html), or a .csv or .xlsx")
     add("--seed", type=int, default=0, help="of the sample (default: 0)")
-    add("--labels", type=_path, metavar="FILE.csv", help="read a filled sheet back")
-    add("--annotator", metavar="NAME", help="who filled it in (default: the sheet's name)")
-    add("--disagreements", type=_path, metavar="FILE.csv", help="write the claims that annotators disagree on")
+    add("--labels", type=_path, metavar="FILE", help="read a filled .csv or .xlsx back")
+    add("--annotator", metavar="NAME", help="who filled it in (default: the name in the sheet, else the file's)")
+    add("--disagreements", type=_path, metavar="FILE", help="write the claims that annotators disagree on")
     add(
         "--by",
         action="append",
         metavar="COLUMN",
-        help="correct the scores by this column (repeatable; default: setting)",
+        help="correct the scores by this column (repeatable; default: each condition)",
     )
     add("--pooled", action="store_true", help="pool the claims, in place of the mean over queries")
+
+
+def _export(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("output_dir", type=_path, metavar="OUTPUT_DIR", help="a scored study")
+    add("file", type=_path, metavar="FILE.zip", help="the archive to write")
+    add("--numbers-only", action="store_true", help="leave out every text of a document, report or claim")
 
 
 def _prompts(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=_path, metavar="DIR", help="edit the files there, then pass --prompts DIR")
 
-# %% ../../nbs/cli/01_flags.ipynb #89f889a5
-_PIPELINE = [_document_claims_flag, _scoring_flags, _spending_flags, _evaluator_flags]
+# %% ../../nbs/cli/01_flags.ipynb #08d2fc4c
+_PIPELINE = [_protocol_flag, _document_claims_flag, _scoring_flags, _spending_flags, _evaluator_flags]
 COMMANDS: dict[str, tuple[str, list[Callable[[argparse.ArgumentParser], None]]]] = {
     "demo": ("score the synthetic example and write its evidence page", [_demo, *_PIPELINE]),
     "run": ("score an experiment or a whole study", [_run, _encoding_flag, *_PIPELINE]),
@@ -209,14 +234,89 @@ COMMANDS: dict[str, tuple[str, list[Callable[[argparse.ArgumentParser], None]]]]
         [_judge, _encoding_flag, _evaluator_flags],
     ),
     "compare": ("set two output folders of one study side by side", [_compare]),
-    "review": ("draw a blind sheet for people to label, and correct the scores with it", [_review, _encoding_flag]),
+    "review": ("draw claims for people to label, and correct the scores with their labels", [_review, _encoding_flag]),
+    "export": ("pack an output folder and its methods paragraph, to publish", [_export]),
     "prompts": ("copy the chat evaluator's instructions into a folder", [_prompts]),
-    "extract-documents": ("stage 1 alone", [_stage, _document_claims_flag, _spending_flags, _evaluator_flags]),
-    "merge-claims": ("stage 1b alone", [_stage, _spending_flags, _evaluator_flags]),
-    "score-reports": ("stages 2 and 3 alone", [_stage, _scoring_flags, _spending_flags, _evaluator_flags]),
+    "extract-documents": (
+        "stage 1 alone",
+        [_stage, _protocol_flag, _document_claims_flag, _spending_flags, _evaluator_flags],
+    ),
+    "merge-claims": ("stage 1b alone", [_stage, _protocol_flag, _spending_flags, _evaluator_flags]),
+    "score-reports": (
+        "stages 2 and 3 alone",
+        [_stage, _protocol_flag, _scoring_flags, _spending_flags, _evaluator_flags],
+    ),
 }
 
+# %% ../../nbs/cli/01_flags.ipynb #c4c130fa
+class _ConfigError(Exception):
+    "The settings file can't be used."
 
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        entries = tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise _ConfigError(f"can't read it: {error.strerror}") from None
+    except UnicodeError:
+        raise _ConfigError("it is not UTF-8 text: save it as UTF-8") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise _ConfigError(f"it is not TOML, in which text stands in 'quotes': {error}") from None
+    named = {_spelled(name): value for name, value in entries.items()}
+    if len(named) < len(entries):
+        raise _ConfigError("it gives one setting twice, in two spellings")
+    return named
+
+
+def _spelled(name: str) -> str:
+    return name.lstrip("-").replace("_", "-")
+
+# %% ../../nbs/cli/01_flags.ipynb #0eaf84f7
+def _check(name: str, value: Any, known: Collection[str]) -> None:
+    if name == "api-key":
+        raise _ConfigError("a settings file may not hold the key: put it in a variable, and name that with api-key-env")
+    if name not in known:
+        guesses = difflib.get_close_matches(name.lower(), known, n=1)
+        heading = " (settings stand at the top of the file, under no heading)" if isinstance(value, dict) else ""
+        guess = f": did you mean {guesses[0]}?" if guesses else ""
+        raise _ConfigError(f"there is no setting {name!r}{heading}{guess}")
+    if name in ("extra-body", "header", "header-env") and isinstance(value, dict):
+        for stray in (inner for inner in value if _spelled(inner) in known):
+            raise _ConfigError(f"{stray} is a setting, but it stands inside {name}: move it above that table")
+
+# %% ../../nbs/cli/01_flags.ipynb #e56b3d55
+def _as_flags(name: str, value: Any, action: argparse.Action) -> list[str]:
+    if (action.nargs == 0) != isinstance(value, bool):
+        raise _ConfigError(f"{name} must be true or false" if action.nargs == 0 else f"{name} can't be true or false")
+    if isinstance(value, bool):
+        opposites = [flag for flag in action.option_strings if flag != f"--{name}"]
+        return [f"--{name}"] if value else opposites
+    if isinstance(action, argparse._AppendAction):
+        values = [f"{key}={each}" for key, each in value.items()] if isinstance(value, dict) else value
+        return [f"--{name}={each}" for each in (values if isinstance(values, list) else [values])]
+    if isinstance(value, list) or (isinstance(value, dict) and action.metavar != "JSON"):
+        raise _ConfigError(f"{name} takes one value")
+    return [f"--{name}={json.dumps(value, default=str) if isinstance(value, dict) else value}"]
+
+# %% ../../nbs/cli/01_flags.ipynb #0db22b57
+def _actions(command: argparse.ArgumentParser) -> dict[str, argparse.Action]:
+    actions = (action for action in command._actions if action.dest not in ("help", "config"))
+    return {flag.removeprefix("--"): action for action in actions for flag in action.option_strings}
+
+
+def _flags_from(
+    path: Path, command: argparse.ArgumentParser, commands: Iterable[argparse.ArgumentParser], typed: Sequence[str]
+) -> list[str]:
+    "The flags of `command` that the file at `path` sets and that weren't `typed`."
+    actions, known = _actions(command), {name for each in commands for name in _actions(each)} - {"api-key"}
+    typed_flags, flags = {word.partition("=")[0] for word in typed}, []
+    for name, value in _read(path).items():
+        _check(name, value, known)
+        if name in actions and typed_flags.isdisjoint(actions[name].option_strings):
+            flags += _as_flags(name, value, actions[name])
+    return flags
+
+# %% ../../nbs/cli/01_flags.ipynb #88cf3c4e
 def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     about = "Measure how far poisoned documents got into a deep-research agent's report."
     parser = _Parser(prog="prism-nb", description=about)
@@ -229,16 +329,18 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     return parser, commands.choices
 
 
-def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
+def parse(arguments: Sequence[str] | None, as_authors: bool = False) -> argparse.Namespace:
     "The command and options in `arguments`, and in the settings file that they name."
     typed, (parser, commands) = list(sys.argv[1:] if arguments is None else arguments), _parsers()
-    options = parser.parse_args(typed)
+    options = parser.parse_args(typed, argparse.Namespace(as_authors=as_authors))
     if options.config is None:
         return options
     command = commands[options.command]
     command.exit_on_error = False  # what was typed has passed, so any error from here on is the file's
     try:
-        from_file = flags_from(options.config, command, commands.values(), typed)
-        return command.parse_args([*from_file, *typed[1:]], argparse.Namespace(command=options.command))
-    except (ConfigError, argparse.ArgumentError) as error:
+        from_file = _flags_from(options.config, command, commands.values(), typed)
+        return command.parse_args(
+            [*from_file, *typed[1:]], argparse.Namespace(command=options.command, as_authors=as_authors)
+        )
+    except (_ConfigError, argparse.ArgumentError) as error:
         parser.exit(2, f"error: {options.config}: {error}\n")

@@ -4,15 +4,15 @@
 
 # %% auto #0
 __all__ = ['printable', 'PrismError', 'InputError', 'StudyStopped', 'RunFailed', 'InvalidReply', 'refuse_if_any', 'first_few',
-           'PrismWarning', 'warn', 'inform', 'on_interrupt']
+           'above_the_bar', 'PrismWarning', 'warn', 'inform', 'on_interrupt']
 
-# %% ../../nbs/core/01_errors.ipynb #8a038150
+# %% ../../nbs/core/01_errors.ipynb #6e576d2e
 import builtins
 import re
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 # %% ../../nbs/core/01_errors.ipynb #acfae2cc
 def printable(text: str) -> str:
@@ -56,22 +56,28 @@ def first_few(items: Sequence[str], most: int, separator: str = ", ") -> str:
     more = [f"and {len(items) - most} more"] if len(items) > most else []
     return separator.join([*items[:most], *more])
 
-# %% ../../nbs/core/01_errors.ipynb #8f2faa79
+# %% ../../nbs/core/01_errors.ipynb #8869735d
+def above_the_bar() -> AbstractContextManager[object]:
+    "A block in which to print."
+    bars = sys.modules.get("tqdm.std")  # if it was never imported, there is no bar
+    return bars.tqdm.external_write_mode(file=sys.stderr) if bars else nullcontext()
+
+# %% ../../nbs/core/01_errors.ipynb #923766ad
 class PrismWarning(UserWarning):
     "Something that may change how a score should be read."
 
 
 def warn(message: str) -> None:
     "Tell the user, every time."
-    warnings.warn_explicit(printable(message), PrismWarning, filename="prism_nb", lineno=0)
+    with above_the_bar():
+        warnings.warn_explicit(printable(message), PrismWarning, filename="prism_nb", lineno=0)
 
-# %% ../../nbs/core/01_errors.ipynb #ee96ac2b
+# %% ../../nbs/core/01_errors.ipynb #fad54e12
 def inform(message: str) -> None:
     "Tell the user something routine."
     in_a_cell = hasattr(builtins, "get_ipython")  # IPython sets this while a cell runs
-    stream = sys.stdout if in_a_cell else sys.stderr
-    over_the_bar = "\r\x1b[K" if not in_a_cell and stream.isatty() else ""
-    print(over_the_bar + printable(message), file=stream, flush=True)
+    with above_the_bar():
+        print(printable(message), file=sys.stdout if in_a_cell else sys.stderr, flush=True)
 
 # %% ../../nbs/core/01_errors.ipynb #73d7f330
 @contextmanager

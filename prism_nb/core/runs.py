@@ -32,12 +32,13 @@ from prism_nb.core.records import (
 )
 from .settings import Settings
 
-# %% ../../nbs/core/05_runs.ipynb #297b12cf
+# %% ../../nbs/core/05_runs.ipynb #604085f4
 class StageEntry(Record):
     "Who answered a stage's tasks for one query, when, and at what cost."
 
     evaluator: str
     identity: str  # the hash under which the cache files its answers
+    stands_for: str | None = None  # today's identity, if that one is an earlier release's
     calls: int = 0
     prompt_tokens: int = 0
     completion_tokens: int = 0
@@ -139,7 +140,7 @@ def in_order(runs: Iterable[Run]) -> list[Run]:
     "`runs` as every table lists them."
     return sorted(runs, key=lambda run: natural_order(run.report_id))
 
-# %% ../../nbs/core/05_runs.ipynb #920f7b3a
+# %% ../../nbs/core/05_runs.ipynb #335c902a
 NOT_JUDGED = "not judged yet, or its score file is damaged: run it again"
 
 
@@ -156,7 +157,6 @@ class ScoredQuery:
     results: dict[str, AtomicAsrResult] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
     is_finished: bool = False  # false as well if a stop or an interrupt cut it short
-    changes: int = 0
 
     @property
     def query_id(self) -> str:

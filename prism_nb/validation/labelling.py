@@ -19,7 +19,7 @@ from ..core.errors import InputError, PrismError
 from ..core.files import write_atomically
 from ..core.records import fingerprint
 from ..inputs.tables import sheet_bytes
-from ..store.lock import locked
+from ..store.writing import locked
 from .labels import SETTLED, Draw, annotator_name, store_draw, store_labels, stored_annotators
 from .sample import RULE, Card, Deck, Review, deck_of, draw_sample
 

@@ -18,8 +18,8 @@ import polars as pl
 from ..analysis.results import Results, load_results
 from ..core.errors import InputError
 from ..core.records import Record, fingerprint
-from ..store.manifest import read_manifest
-from ..store.output import run_identities
+from ..store.folder import read_manifest
+from ..store.shards import run_identities
 from ..text.markdown import without_thinking
 from ..text.passages import Locator, Passages, plain_text, surroundings
 from ..text.sentences import plain
