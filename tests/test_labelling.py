@@ -15,7 +15,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import prism_nb
-from prism_nb.store.lock import locked
+from prism_nb.store.writing import locked
 from prism_nb.validation.labels import stored_annotators
 
 EXAMPLE = Path(__file__).parent / "fixtures/format_1"

@@ -30,9 +30,9 @@ from ..core.runs import Contents, Run, ScoredQuery, comparable, contents_of
 from ..inputs.claim_csv import claim_rows, open_claims
 from ..inputs.names import CONDITION_COLUMNS, tell_apart
 from ..inputs.tables import column_name
-from ..store.output import read_contents
+from ..store.folder import read_contents
 from ..store.shards import read_shards, studies_at
-from ..store.summary import verdict_fields
+from ..store.writing import verdict_fields
 from ..text.markdown import without_thinking, word_count
 
 if TYPE_CHECKING:

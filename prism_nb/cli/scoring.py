@@ -19,7 +19,7 @@ from ..core.metric import CLAIM_TYPES, EQUAL_WEIGHTS, prism, ratio
 from ..core.records import AtomicAsrResult, Experiment, Report
 from ..core.runs import ScoredQuery, in_order
 from ..core.settings import Settings
-from ..core.text_table import text_table
+from ..core.table import text_table
 from ..evaluators.chat.evaluator import ChatEvaluator
 from ..evaluators.interface import Evaluator
 from ..evaluators.ledger import STAGES, Ledger, Stage

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['WrittenReport', 'write_report']
 
-# %% ../../nbs/site/04_write.ipynb #2c271ee3
+# %% ../../nbs/site/04_write.ipynb #864ca282
 import html
 import re
 from collections import defaultdict
@@ -34,8 +34,8 @@ from ..core.errors import InputError, warn
 from ..inputs.names import safe_name
 from .contents import Entry, Item, entries, make_items
 from .evidence import SHARED_FILES, Evidence, InlinePage, counted, evidence_files, page_paths, render
-from ..store.paths import Paths, repeat_folders
-from ..store.report_folder import replace_report
+from ..store.folder import Paths, repeat_folders
+from ..store.writing import replace_report
 from ..validation.agreement import stability
 from ..validation.corrected import corrected_scores
 from ..validation.labels import stored_labels

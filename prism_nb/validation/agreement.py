@@ -24,7 +24,7 @@ from ..analysis.results import Results, load_results
 from ..analysis.tables import Table
 from ..core.errors import InputError
 from ..core.metric import CLAIM_TYPES, ratio
-from ..store.paths import repeat_folders
+from ..store.folder import repeat_folders
 
 # %% ../../nbs/validation/01_agreement.ipynb #d08d00b4
 class Confusion:

@@ -21,7 +21,7 @@ from ..analysis.metrics import CLAIM_WEIGHT, SHARE_OF_RUN
 from ..analysis.selection import SCORED, Runs, held_fixed, mark_of, runs_of
 from ..analysis.tables import Table
 from ..core.errors import InputError
-from ..store.manifest import read_manifest
+from ..store.folder import read_manifest
 from .agreement import Confusion, Share, ShownAsTables, annotator_agreement, wilson
 from .labels import SETTLED
 from .sample import Review

@@ -27,7 +27,7 @@ from ..inputs.texts import open_text
 from ..stages.documents import type_of
 from ..stages.match import review_verdicts
 from ..stages.target import judged_target
-from ..study.progress import progress_bar
+from ..study.pipeline import progress_bar
 from ..text.markdown import unclear_thinking, without_thinking
 from .agreement import Confusion
 

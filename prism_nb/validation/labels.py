@@ -23,10 +23,8 @@ from ..core.records import Record, fingerprint
 from ..inputs.claim_csv import yes_or_no
 from ..inputs.names import safe_name
 from ..inputs.tables import open_sheet
-from ..store.lock import locked
-from ..store.output import json_files, read_json
-from ..store.paths import Paths
-from ..store.report_folder import clear_report
+from ..store.folder import Paths, json_files, read_json
+from ..store.writing import clear_report, locked
 
 # %% ../../nbs/validation/03_labels.ipynb #062e67a3
 class Draw(Record):
