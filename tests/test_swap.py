@@ -8,11 +8,11 @@ import pytest
 from scripted import Reply, write_report
 
 import prism_nb
+from prism_nb.evaluators.ledger import Ledger
 from prism_nb.store.folder import read_runs
 from prism_nb.store.saving import Update
 from prism_nb.store.writing import replace_report
-from prism_nb.study.jobs import Job
-from prism_nb.study.pipeline import Pipeline
+from prism_nb.study.jobs import Inputs, plan_job, run_job
 
 pytestmark = pytest.mark.filterwarnings("ignore::prism_nb.PrismWarning")
 
@@ -52,10 +52,9 @@ def test_a_kill_at_any_step_of_a_swap(bench, tmp_path, monkeypatch):
     marker, study = bench.marker("local_2.md"), prism_nb.read_study(bench.source)
     filtered = Reply(200, {"choices": [{"finish_reason": "content_filter"}]})
     bench.provider.script = lambda request: filtered if marker in request.prompt else None
-    outcome = Pipeline(prism_nb.ChatEvaluator("scripted", bench.provider.url), progress=False).run(
-        Job(study.experiments)
-    )
-    new = scores_by_text(outcome.runs)
+    job = plan_job(Inputs(study.experiments), prism_nb.ChatEvaluator("scripted", bench.provider.url))
+    run_job(job, Ledger(), progress=False)
+    new = scores_by_text(job.queries[0].runs())
     assert len(new) == 2 and len(old & new) == 1
 
     for changes in itertools.count():
@@ -63,7 +62,7 @@ def test_a_kill_at_any_step_of_a_swap(bench, tmp_path, monkeypatch):
         with monkeypatch.context() as patch:
             die_after(changes, patch)
             try:
-                Update(out, study.experiments, study).save(outcome.repeats[0], is_last=True)
+                Update(out, job.queries, study).save(["q01"], is_last=True)
                 break
             except Killed:
                 pass
@@ -71,6 +70,6 @@ def test_a_kill_at_any_step_of_a_swap(bench, tmp_path, monkeypatch):
         shelved = scores_by_text(run for shelf in out.glob("replaced/*") for run in read_runs(shelf))
         assert held <= old | new and old & new <= held and failing <= held | shelved
         assert held == old or not (out / "report/index.html").exists()
-        Update(out, study.experiments, study).save(outcome.repeats[0], is_last=True)
+        Update(out, job.queries, study).save(["q01"], is_last=True)
         assert scores_by_text(read_runs(out)) == new
     assert changes > 20 and scores_by_text(read_runs(out)) == new
