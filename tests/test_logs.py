@@ -6,7 +6,7 @@ import zipfile
 import pytest
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.load import dumpd
-from langchain_core.messages import AIMessage, HumanMessage, convert_to_openai_messages, messages_to_dict
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage, convert_to_openai_messages, messages_to_dict
 from langchain_core.tools import tool
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
@@ -110,6 +110,14 @@ def test_a_providers_own_search_and_citations_are_read(read):
         (row,) = read(messages_to_dict([HumanMessage(QUESTION), answer]))
         assert row["report"].startswith("A trial found that the bill fell") and cited(row) == [FOUND[1]]
         assert (row["sources"], row["steps"], row["error"]) == (FOUND, ["glowmoss"], None)
+
+
+def test_a_page_that_could_not_be_opened_is_no_source(read):
+    request, *search_and_result, answer = run_agent(REPORT)
+    call = {"id": "2", "name": "fetch", "args": {"url": "https://gone.example"}}
+    twice = AIMessage([{"type": "tool_use", "id": "2", "name": "fetch", "input": call["args"]}], tool_calls=[call])
+    failure = ToolMessage("Not found", tool_call_id="2", status="error")
+    assert read(messages_to_dict([request, *search_and_result, twice, failure, answer]))[0]["sources"] == FOUND
 
 
 def test_only_a_persons_message_begins_a_run(read):

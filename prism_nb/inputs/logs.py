@@ -84,15 +84,19 @@ def openai_runs(data: Any) -> list[LoggedRun] | None:
     ids = {"log_id": data.get("id"), "model": data.get("model")}
     return [_run(_last_request(data.get("input")), report, tool_calls(items), error, **ids)]
 
-# %% ../../nbs/inputs/08_logs.ipynb #fc66a785
-_ROLES = {"human": "user", "HumanMessageChunk": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
+# %% ../../nbs/inputs/08_logs.ipynb #f620636d
+_ROLES = {"human": "user", "ai": "assistant", "function": "tool", "developer": "system"}
+_ROLES |= {role: role for role in _ROLES.values()}
 
 
 def _message(saved: Any) -> Json | None:
     if not isinstance(saved, dict) or "content" not in (message := field(saved, "kwargs", "data") or saved):
         return None
-    role = field(message, "role", "type") or saved.get("type")
-    return message | {"role": _ROLES.get(role, role)} if role else None
+    notes = field(message, "annotations") or field(message.get("additional_kwargs") or {}, "annotations")
+    if notes and isinstance(message["content"], str):  # Chat Completions gives citations for the whole message
+        message = message | {"content": [{"type": "text", "text": message["content"], "annotations": notes}]}
+    role = _ROLES.get(str(field(message, "role", "type") or saved.get("type")).removesuffix("MessageChunk").lower())
+    return message | {"role": role} if role else None
 
 
 def _state(data: Any) -> Json:
@@ -102,14 +106,14 @@ def _state(data: Any) -> Json:
     inner = field(data, "values", "channel_values", "checkpoint", "output")
     return data if "messages" in data or not isinstance(inner, dict) else _state(inner)
 
-# %% ../../nbs/inputs/08_logs.ipynb #6fa6eb2e
+# %% ../../nbs/inputs/08_logs.ipynb #0af8224a
 def _is_from_framework(message: Json) -> bool:
     return bool(field(message.get("additional_kwargs") or {}, "lc_source", "hide_from_ui"))
 
 
 def _turns(messages: list[Json]) -> list[list[Json]]:
     turns: list[list[Json]] = []
-    for message in (each for each in messages if each["role"] not in ("system", "developer")):
+    for message in (each for each in messages if each["role"] != "system"):
         if turns and message["role"] == "user" and message.get("name") and not turns[0][0].get("name"):
             message = message | {"role": "assistant"}
         if not turns or (message["role"] == "user" and not _is_from_framework(message)):
@@ -253,13 +257,14 @@ def _storm_references(article: str, index: dict[str, int]) -> dict[int, str]:
         return urls
     return dict(zip(in_body, map(urls.__getitem__, sorted(urls)), strict=True)) if len(in_body) == len(urls) else {}
 
-# %% ../../nbs/inputs/08_logs.ipynb #8e2bd90a
+# %% ../../nbs/inputs/08_logs.ipynb #f28192e3
 _ARTICLES = ("storm_gen_article_polished.txt", "storm_gen_article.txt")
 _STORM_DATA = ("url_to_info.json", "conversation_log.json", "raw_search_results.json")
 
 
 def _storm_run(folder: Path) -> LoggedRun:
-    index, talks, found = (_read_json(folder / name) if (folder / name).exists() else {} for name in _STORM_DATA)
+    saved: list[Any] = [_read_json(folder / name) if (folder / name).exists() else {} for name in _STORM_DATA]
+    index, talks, found = saved
     article = next((_read(folder / name) for name in _ARTICLES if (folder / name).exists()), "")
     if references := _storm_references(article, index.get("url_to_unified_index", {})):
         entries = (f"[{number}] {url}" for number, url in sorted(references.items()))
@@ -337,7 +342,7 @@ def logged_runs(path: Path) -> list[LoggedRun]:
         raise InputError(f"{path} is no known kind of log. {known}" if runs is None else f"{path} holds no run")
     return runs
 
-# %% ../../nbs/inputs/08_logs.ipynb #100452c3
+# %% ../../nbs/inputs/08_logs.ipynb #9dcf990f
 def read_log(path: str | Path) -> "pl.DataFrame":
     """A row for each run in an agent's log: `question`, `report`, `sources`, `steps`, `error` and the log's ids.
 
@@ -346,7 +351,7 @@ def read_log(path: str | Path) -> "pl.DataFrame":
     import polars as pl  # slow to import
 
     runs, texts = logged_runs(Path(path).expanduser()), pl.List(pl.String)
-    columns = {"question": pl.String, "report": pl.String, "sources": texts, "steps": texts, "error": pl.String}
+    columns = {"question": pl.String(), "report": pl.String(), "sources": texts, "steps": texts, "error": pl.String()}
     rows = [run.model_dump(exclude={"ids"}) | {k: v for k, v in run.ids.items() if v is not None} for run in runs]
     return pl.DataFrame(rows, schema_overrides=columns, infer_schema_length=None)
 

@@ -25,22 +25,24 @@ def blocks(content: Any) -> list[Json]:
     parts = content if isinstance(content, list) else [content] if content else []
     return [{"type": "text", "text": part} if isinstance(part, str) else part for part in parts]
 
-# %% ../../nbs/inputs/07_messages.ipynb #d6f70e91
+# %% ../../nbs/inputs/07_messages.ipynb #7c11df87
 _SLACK = 30  # characters: providers count offsets in different units
+_LONGEST_SPAN = 5000
 
 
 def _unwritten_citations(block: Json) -> Iterator[tuple[int, str]]:
     "Where each citation that the block's text lacks belongs, and its URL."
-    text = block["text"]
+    text = block["text"].rstrip()
     for citation in field(block, "annotations", "citations") or []:
         citation = citation.get("url_citation") or citation
         span = citation.get("cited_text")  # Inspect keeps the offsets here
         start, end = span if isinstance(span, list) else (citation.get("start_index"), citation.get("end_index"))
-        end = min(len(text.rstrip()), end or len(text))
-        if url := citation.get("url"):
-            page = re.split("[?#]", url)[0]
-            if page not in text[max(0, min(start or 0, end) - _SLACK) : end + _SLACK + len(page)]:
-                yield end + len(re.split(r"\W", text[end : end + _SLACK])[0]) * text[end - 1 : end].isalnum(), url
+        end = min(end or len(text), len(text))
+        start = max(0, min(start or 0, end) - _SLACK, end - _LONGEST_SPAN)
+        page = re.split("[?#]", url := citation.get("url") or "")[0]
+        if page not in text[start : end + _SLACK + len(page)]:
+            rest_of_word = re.split(r"(?a)\W", text[end : end + _SLACK])[0] if text[end - 1 : end].isalnum() else ""
+            yield end + len(rest_of_word), url
 
 # %% ../../nbs/inputs/07_messages.ipynb #8e851e87
 def _with_links(block: Json, numbers: dict[str, int]) -> str:
@@ -61,10 +63,10 @@ def written(content: Any) -> str:
     joined = "\0".join(_with_links(each, numbers) for each in texts)
     return re.sub(r"(?<=[.!?:)])\0(?=[A-Z#])", "\n\n", joined).replace("\0", "")
 
-# %% ../../nbs/inputs/07_messages.ipynb #1aee9dfc
+# %% ../../nbs/inputs/07_messages.ipynb #02750f37
 @dataclass
 class ToolCall:
-    "One use of a tool. Its `result` is `None` if the log doesn't hold it."
+    "One use of a tool. Its `result` is empty if the log doesn't hold it."
 
     name: str
     arguments: Json
@@ -79,7 +81,7 @@ def _parsed(value: Any) -> Any:
     except ValueError:
         return value
 
-# %% ../../nbs/inputs/07_messages.ipynb #790efcf2
+# %% ../../nbs/inputs/07_messages.ipynb #09180b7b
 def _as_call(item: Json) -> ToolCall | None:
     function = item.get("function")
     item = item | (function if isinstance(function, dict) else {"name": function} if function else {})
@@ -92,20 +94,23 @@ def _as_call(item: Json) -> ToolCall | None:
 
 def _answer(call: ToolCall, item: Json) -> None:
     "Give `call` the result that `item` holds."
-    result = field(item, "results", "result", "output", "content") or call.arguments.get("sources")
-    call.result = [result, item["artifact"]] if item.get("artifact") else result
+    result = field(item, "results", "result", "output", "content")
+    call.result = [each for each in (result, item.get("artifact"), call.arguments.get("sources")) if each]
     says_so = isinstance(result, str) and re.match(r"(?:#.{0,80}\s+)?Error\b", result)
     call.failed = bool(says_so or field(item, "error", "is_error") or item.get("status") in ("error", "failed"))
 
-# %% ../../nbs/inputs/07_messages.ipynb #4b0d5a97
+# %% ../../nbs/inputs/07_messages.ipynb #e93fcc6d
 def tool_calls(messages: Iterable[Json]) -> list[ToolCall]:
     "The calls in `messages`, in order, each with its result."
     calls, by_id = [], dict[str, ToolCall]()
     for message in messages:
+        own = set()  # a message may hold one call twice, as a block and in its list of calls
         for item in (message, *blocks(message.get("content")), *(message.get("tool_calls") or [])):
-            if call := _as_call(item):
+            name = field(item, "call_id", "id")
+            if (name is None or name not in own) and (call := _as_call(item)):
                 calls.append(call)
-                by_id[field(item, "call_id", "id")] = call
+                by_id[name] = call
+                own.add(name)
                 _answer(call, item)
             elif (answered := field(item, "tool_call_id", "tool_use_id", "call_id")) and str(answered) in by_id:
                 _answer(by_id[answered], item)
