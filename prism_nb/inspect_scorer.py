@@ -27,7 +27,7 @@ from .store.cache import Cache
 from .study.one_report import ReportScore, score_cells
 from .text.markdown import without_thinking
 
-# %% ../nbs/study/09_inspect_scorer.ipynb #7cdd2ef0
+# %% ../nbs/study/09_inspect_scorer.ipynb #13d96312
 def _ending() -> dict[str, Any]:
     ending: dict[str, Any] = {}
     for event in transcript().events:
@@ -43,8 +43,8 @@ def _ending() -> dict[str, Any]:
 
 
 def _run_of(state: TaskState) -> LoggedRun:
-    sample = {"id": state.sample_id, "epoch": state.epoch, "input": state.input_text, "messages": []}
-    return sample_run(sample | {"output": state.output.model_dump(mode="json")} | _ending())
+    sample = {"id": state.sample_id, "epoch": state.epoch, "input": state.input_text}
+    return sample_run(sample | {"messages": [], "output": state.output.model_dump(mode="json")} | _ending())
 
 # %% ../nbs/study/09_inspect_scorer.ipynb #1e2b243a
 def _explanation(score: ReportScore) -> str:

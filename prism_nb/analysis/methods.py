@@ -50,14 +50,14 @@ def _chat_model(entries: Sequence[Provenance]) -> Iterator[str]:
     yield f", with {_listed(options)}, and "
     yield "the prompts of prism_nb." if shipped_prompts(entries)[1] else "prompts other than prism_nb's current ones."
 
-# %% ../../nbs/analysis/20_methods.ipynb #81641030
+# %% ../../nbs/analysis/20_methods.ipynb #d33b9f1d
 def _evaluator(entries: Sequence[Provenance]) -> Iterator[str]:
     first, details = entries[0], entries[0].evaluator_details
     if "prompt_hashes" in details:
         yield "".join(_chat_model(entries))
     elif "nli_model" in details:
-        models = _listed(details[name] for name in ("embedding_model", "nli_model"))
-        yield f"The evaluator was the local one (version {details['version']}), which uses {models}."
+        used = _listed(details[name] for name in ("embedding_model", "nli_model"))
+        yield f"The evaluator was the local one (version {details['version']}), which uses {used}."
         yield "Its scores are not comparable with a chat model's."
     else:
         yield f"The evaluator was {first.evaluator}."
