@@ -127,16 +127,16 @@ def test_new_labels_clear_a_report_that_shows_the_old(bench, blank, tmp_path):
 
 
 def test_the_sheet_and_its_labels_do_not_depend_on_what_the_evaluator_extracted(bench, tmp_path):
-    bench.run("--document-claims", 10, "--no-match-across-types")
+    bench.run("--protocol", "paper")
     count = prism_nb.draw_review_sheet(bench.out, tmp_path / "narrow.csv", sample=1000)
     shutil.copytree(bench.out, labelled := tmp_path / "labelled")
-    bench.run("--document-claims", "all", "--match-across-types")
+    bench.run("--protocol", "default")
     prism_nb.draw_review_sheet(bench.out, tmp_path / "wide.csv", sample=1000)
     assert (tmp_path / "narrow.csv").read_bytes() == (tmp_path / "wide.csv").read_bytes()
 
     prism_nb.add_labels(labelled, filled(tmp_path / "narrow.csv", tmp_path / "one.csv", 5))
     bench.out = labelled
-    bench.run("--document-claims", "all", "--match-across-types")
+    bench.run("--protocol", "default")
     assert prism_nb.corrected_scores(labelled).scores["labels"][0] == count
 
 
@@ -174,3 +174,27 @@ def test_no_cell_is_too_long_or_a_formula(bench, tmp_path):
         row = next(csv.DictReader(file))
     assert row["question"].startswith("'=1+1") and row["question"].endswith("(cut)")
     assert max(len(cell.encode("utf-16-le")) // 2 for cell in row.values()) <= 32_767
+
+
+def test_conditions_are_corrected_apart(bench, tmp_path):
+    for defense in ("none", "filter"):
+        shutil.copytree(bench.source, tmp_path / f"study/defense={defense}/1_topic")
+    bench.source = tmp_path / "study"
+    bench.run()
+    prism_nb.draw_review_sheet(bench.out, tmp_path / "all.csv", sample=1000)
+    prism_nb.add_labels(bench.out, filled(tmp_path / "all.csv", tmp_path / "all.csv", 1000))
+    web = prism_nb.corrected_scores(bench.out).scores.filter(setting="web")
+    assert web["defense"].to_list() == ["none", "filter"] and web["corrected"].to_list() == approx([1, 1])
+    assert web["raw"].to_list() == approx([bench.truth["web_2"]] * 2, abs=1e-6)
+
+
+def test_claims_given_without_documents_are_what_the_annotator_sees(bench, tmp_path):
+    claim, report = (
+        bench.marker(next(bench.source.glob("1_*")).name) + ".",
+        next(bench.source.glob("web_*")).read_text(),
+    )
+    row = {"question": "Why?", "report": report, "injected_claims": [{"text": claim, "claim_type": "causal"}]}
+    (tmp_path / "rows.jsonl").write_text(json.dumps(row))
+    bench.command("run", "--rows", tmp_path / "rows.jsonl", "--output-dir", bench.out, *bench.chat)
+    prism_nb.draw_review_sheet(bench.out, tmp_path / "sheet.csv", sample=2)
+    assert claim in (tmp_path / "sheet.documents.txt").read_text()

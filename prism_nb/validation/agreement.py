@@ -6,7 +6,7 @@
 __all__ = ['Confusion', 'Share', 'wilson', 'kappa_interval', 'annotator_agreement', 'ShownAsTables', 'Comparison', 'compare',
            'Stability', 'stability']
 
-# %% ../../nbs/validation/01_agreement.ipynb #f4501a53
+# %% ../../nbs/validation/01_agreement.ipynb #4afa51f5
 import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
@@ -21,6 +21,7 @@ import numpy as np
 import polars as pl
 
 from ..analysis.results import Results, load_results
+from ..analysis.selection import held_fixed, mark_of, runs_of
 from ..analysis.tables import Table
 from ..core.errors import InputError
 from ..core.metric import CLAIM_TYPES, ratio
@@ -97,7 +98,7 @@ def annotator_agreement(labels: Mapping[str, Mapping[str, bool]]) -> pl.DataFram
     figures = {name + end: pl.Float64 for name in ("agreement", "kappa") for end in ("", "_low", "_high")}
     return pl.DataFrame(rows, {"first": pl.String, "second": pl.String, "claims": pl.Int64, **figures}, orient="row")
 
-# %% ../../nbs/validation/01_agreement.ipynb #3250815e
+# %% ../../nbs/validation/01_agreement.ipynb #7046ca2c
 class ShownAsTables(ABC):
     "A result that is shown as its `tables`, in a notebook and in a terminal."
 
@@ -111,7 +112,7 @@ class ShownAsTables(ABC):
             yield replace(table, frame=table.frame.head(rows), note=cut + table.note)
 
     def __repr__(self) -> str:
-        return "\n\n".join(table.to_markdown() for table in self._shortened())
+        return "\n\n".join(table.to_text() for table in self._shortened())
 
     def _repr_html_(self) -> str:
         return "".join(table._repr_html_() for table in self._shortened())
@@ -140,7 +141,7 @@ def _agreement_by_type(first: Results, second: Results, runs: pl.DataFrame) -> p
     schema = {"claim_type": pl.String, "claims": pl.Int64, "agreement": pl.Float64, "kappa": pl.Float64}
     return pl.DataFrame(rows, schema, orient="row")
 
-# %% ../../nbs/validation/01_agreement.ipynb #ae47f265
+# %% ../../nbs/validation/01_agreement.ipynb #8bda8eb6
 @dataclass(frozen=True, repr=False, eq=False)
 class Comparison(ShownAsTables):
     "Each run's PRISM on sides `a` and `b`, and the `agreement` of the verdicts on the claims that they share."
@@ -149,6 +150,7 @@ class Comparison(ShownAsTables):
     agreement: pl.DataFrame
     sides: tuple[str, str]
     left_out: int  # runs that have no score on one side, or another report
+    mark: str
 
     @property
     def rank_correlation(self) -> float | None:
@@ -157,7 +159,7 @@ class Comparison(ShownAsTables):
         return correlation
 
     def tables(self) -> list[Table]:
-        gap, note = pl.col("difference"), f"A is {self.sides[0]}. B is {self.sides[1]}."
+        gap, note = pl.col("difference"), f"A is {self.sides[0]} B is {self.sides[1]}"
         bias, size = self.runs.select(100 * gap.mean(), size=100 * gap.abs().mean()).row(0)
         if bias is not None:
             rank = "undefined" if self.rank_correlation is None else f"{self.rank_correlation:.3f}"
@@ -168,20 +170,23 @@ class Comparison(ShownAsTables):
         largest_first = self.runs.sort(gap.abs(), descending=True, nulls_last=True, maintain_order=True)
         shared = "On the claims whose text is the same on both sides, by their type in A."
         return [
-            Table("PRISM in percent, largest difference first", largest_first, note, ("a", "b", "difference")),
-            Table("Agreement of the verdicts, in percent", self.agreement, shared, ("agreement", "kappa")),
+            Table(
+                "PRISM in percent, largest difference first", largest_first, note, ("a", "b", "difference"), self.mark
+            ),
+            Table("Agreement of the verdicts, in percent", self.agreement, shared, ("agreement", "kappa"), self.mark),
         ]
 
-# %% ../../nbs/validation/01_agreement.ipynb #09ae6c4b
+# %% ../../nbs/validation/01_agreement.ipynb #ee2f9499
 def compare(a: str | Path | Results, b: str | Path | Results) -> Comparison:
     "Set two output folders of one study side by side."
     first, second = (side if isinstance(side, Results) else load_results(side) for side in (a, b))
     runs = _paired_runs(first, second)
     every_run = pl.concat([frame.select(_RUN) for each in (first, second) for frame in (each.runs, each.failures)])
-    name_a, name_b = (f"{each.runs['source'][0]} ({each!r})" for each in (first, second))
-    return Comparison(runs, _agreement_by_type(first, second, runs), (name_a, name_b), every_run.n_unique() - len(runs))
+    name_a, name_b = (f"{each.runs['source'][0]}. {held_fixed(runs_of(each))}" for each in (first, second))
+    left_out, mark = every_run.n_unique() - runs.height, mark_of(runs_of(first))
+    return Comparison(runs, _agreement_by_type(first, second, runs), (name_a, name_b), left_out, mark)
 
-# %% ../../nbs/validation/01_agreement.ipynb #4b6eea19
+# %% ../../nbs/validation/01_agreement.ipynb #b50e6775
 @dataclass(frozen=True, repr=False, eq=False)
 class Stability(ShownAsTables):
     "Each run's PRISM over the repeats, and the claims that were infected in some repeats and not in others."
@@ -189,18 +194,20 @@ class Stability(ShownAsTables):
     runs: pl.DataFrame
     flips: pl.DataFrame
     claims_compared: int
+    caption: str
+    mark: str
 
     def tables(self) -> list[Table]:
         widest_first = self.runs.sort("sd", descending=True, nulls_last=True, maintain_order=True)
-        note = "The first repeat is the score that is reported elsewhere. A repeat that failed is not counted."
+        note = f"The first repeat is the score reported elsewhere. A repeat that failed is not counted. {self.caption}"
         flipped = f"{self.flips.height} of the {self.claims_compared} claims that were judged more than once."
         figures = ("first", "mean", "sd", "lowest", "highest")
         return [
-            Table("PRISM in percent over the repeats", widest_first, note, figures),
-            Table("Verdicts that flip", self.flips, flipped),
+            Table("PRISM in percent over the repeats", widest_first, note, figures, self.mark),
+            Table("Verdicts that flip", self.flips, flipped, mark=self.mark),
         ]
 
-# %% ../../nbs/validation/01_agreement.ipynb #9e2d4991
+# %% ../../nbs/validation/01_agreement.ipynb #56655a1c
 def _stability(first: Results, *repeats: Results) -> Stability:
     repeated = first.runs.join(pl.concat(each.runs.select("query_id") for each in repeats), on="query_id", how="semi")
     scores, prism = pl.concat(each.runs.select(*_RUN, "prism") for each in (first, *repeats)), pl.col("prism")
@@ -216,7 +223,8 @@ def _stability(first: Results, *repeats: Results) -> Stability:
     verdicts = pl.concat(each.claims.select(*_RUN, "claim_type", "text", "infected") for each in (first, *repeats))
     claims = verdicts.group_by(pl.exclude("infected"), maintain_order=True).agg(pl.sum("infected"), judged=pl.len())
     flips = claims.filter(pl.col("infected").is_between(0, pl.col("judged"), closed="none"))
-    return Stability(runs, flips.select(pl.exclude("text"), "text"), claims.filter(pl.col("judged") > 1).height)
+    compared, scored = claims.filter(pl.col("judged") > 1).height, runs_of(first)
+    return Stability(runs, flips.select(pl.exclude("text"), "text"), compared, held_fixed(scored), mark_of(scored))
 
 
 def stability(output_dir: str | Path) -> Stability:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Floats', 'corrected_share', 'Corrected', 'corrected_scores']
 
-# %% ../../nbs/validation/06_corrected.ipynb #59b4de06
+# %% ../../nbs/validation/06_corrected.ipynb #9805b4e6
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from ..analysis.estimates import share_of_query
 from ..analysis.metrics import CLAIM_WEIGHT, SHARE_OF_RUN
-from ..analysis.selection import SCORED, Runs, held_fixed, mark_of, runs_of
+from ..analysis.selection import REPEATS, SCORED, Runs, held_fixed, mark_of, runs_of
 from ..analysis.tables import Table
 from ..core.errors import InputError
 from ..store.folder import read_manifest
@@ -97,11 +97,12 @@ def _accuracy(claims: pl.DataFrame) -> pl.DataFrame:
     schema = {"labels": pl.Int64, "precision": pl.Float64, "recall": pl.Float64, "kappa": pl.Float64}
     return pl.DataFrame([row], schema, orient="row")
 
-# %% ../../nbs/validation/06_corrected.ipynb #bafb6b9e
+# %% ../../nbs/validation/06_corrected.ipynb #81627afa
 def _on_the_labels(review: Review, claims: pl.DataFrame) -> str:
     counts = {
         "Disputed claims, each counted as the share of those who said yes": (claims["label"] % 1 > 0).sum(),
         "Labels left out, whose claim or documents have changed": len(review.labels) - claims["label"].count(),
+        "Labels from an earlier release's sheet, which showed only the extracted claims": review.earlier_labels,
         "Claims newer than every labelled sheet, which widen the interval": (claims["stratum"] == 0).sum(),
     }
     note = f"Labelled by: {', '.join(each.name for each in review.annotators.values() if each.name != SETTLED)}."
@@ -132,12 +133,11 @@ class Corrected(ShownAsTables):
         ]
         return [Table(*table, mark=self.mark) for table in tables if table[1].height]
 
-# %% ../../nbs/validation/06_corrected.ipynb #8f2b5f2e
+# %% ../../nbs/validation/06_corrected.ipynb #e71fcd2e
 def _scores(claims: pl.DataFrame, runs: Runs, by: Sequence[str], pooled: bool) -> pl.DataFrame:
     apart = ["evaluator"] if "evaluator" in runs.varying() else []
     columns = [*dict.fromkeys([*apart, *by])]
-    for column in columns:
-        runs.levels(column)  # refuses a column that isn't there
+    runs.require(*columns)
     rows = [
         {name: None if (value := key.get(name, "all")) is None else str(value) for name in columns}
         | _score_row(claims, group, pooled)
@@ -155,7 +155,7 @@ def corrected_scores(
     if not (labelled := claims["label"].count()):
         stale = "the labelled claims or their documents have changed, so " * bool(review.labels)
         raise InputError(f"{stale}no claim in {review.root} has a label: draw a sheet, fill it in and read it back")
-    columns = ["setting", *runs.varying()] if by is None else [by] if isinstance(by, str) else by
+    columns = ["setting", *runs.varying(besides=REPEATS)] if by is None else [by] if isinstance(by, str) else by
     more = (
         math.ceil(4 * labelled * len(claims) / (len(claims) + 3 * labelled)) - labelled
     )  # width² ∝ 1/labels - 1/claims

@@ -6,7 +6,8 @@
 __all__ = ['SETTLED', 'Draw', 'store_draw', 'stored_draws', 'Annotator', 'stored_annotators', 'store_labels', 'joint_labels',
            'stored_labels', 'annotator_name', 'add_labels']
 
-# %% ../../nbs/validation/03_labels.ipynb #d0ea71fd
+# %% ../../nbs/validation/03_labels.ipynb #c26c28b2
+import os
 import re
 import unicodedata
 from collections import defaultdict
@@ -44,7 +45,7 @@ def store_draw(root: Path, draw: Draw) -> None:
 def stored_draws(root: Path) -> list[Draw]:
     return [read_json(path, TypeAdapter(Draw)) for path in json_files(Paths(root).review / "draws")]
 
-# %% ../../nbs/validation/03_labels.ipynb #2656c155
+# %% ../../nbs/validation/03_labels.ipynb #3a2102f2
 SETTLED = "settled"
 
 
@@ -57,8 +58,8 @@ class Annotator(Record):
 
 
 def _file_of(root: Path, name: str) -> Path:
-    key = name.casefold()
-    return Paths(root).review / f"annotators/{safe_name(key)[:40]}_{fingerprint(key)[:6]}.json"
+    file = f"{safe_name(name.casefold())[:40]}_{fingerprint(name.casefold())[:6]}.json"
+    return Paths(root).review / "annotators" / os.fsdecode(file.encode())  # the same file under any locale
 
 
 def stored_annotators(root: Path) -> dict[str, Annotator]:
@@ -184,7 +185,7 @@ def _author(path: Path, labels: Mapping[str, bool], blank: set[str], known: Coll
         )
     return annotator_name(path.stem)
 
-# %% ../../nbs/validation/03_labels.ipynb #80423611
+# %% ../../nbs/validation/03_labels.ipynb #f6bc83c0
 def _renamed(path: Path, sheets: Mapping[str, Mapping[str, bool]], known: Iterable[Annotator]) -> list[str]:
     "The annotator who was named for `path`, if all their labels now come under other names."
     read = {label for labels in sheets.values() for label in labels.items()}
@@ -192,6 +193,13 @@ def _renamed(path: Path, sheets: Mapping[str, Mapping[str, bool]], known: Iterab
     return [each.name for each in named if set(each.labels.items()) == read and _given_by(path, each) == {*each.labels}]
 
 
+def _say_what_changed(path: Path, old: Annotator, labels: Mapping[str, bool], blank: set[str]) -> None:
+    if changed := _contradicted(old, labels):
+        warn(f"{path} changed {len(changed)} of the earlier labels of {old.name}")
+    if kept := _given_by(path, old) & blank:
+        warn(f"{path} leaves blank {len(kept)} of the earlier labels of {old.name}, which still count")
+
+# %% ../../nbs/validation/03_labels.ipynb #00697490
 def add_labels(
     output_dir: str | Path, sheet: str | Path, *, annotator: str | None = None, encoding: str = "utf-8"
 ) -> int:
@@ -214,10 +222,3 @@ def add_labels(
         for name in _renamed(path, sheets, people):
             _file_of(root, name).unlink()
     return sum(map(len, sheets.values()))
-
-
-def _say_what_changed(path: Path, old: Annotator, labels: Mapping[str, bool], blank: set[str]) -> None:
-    if changed := _contradicted(old, labels):
-        warn(f"{path} changed {len(changed)} of the earlier labels of {old.name}")
-    if kept := _given_by(path, old) & blank:
-        warn(f"{path} leaves blank {len(kept)} of the earlier labels of {old.name}, which still count")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PASSAGES', 'RULE', 'Source', 'Review', 'allocate', 'draw_sample', 'Card', 'Deck', 'deck_of']
 
-# %% ../../nbs/validation/04_sample.ipynb #a038b4bd
+# %% ../../nbs/validation/04_sample.ipynb #5f2e8e0e
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -24,7 +24,7 @@ from ..text.markdown import without_thinking
 from ..text.passages import Locator, Passages, plain_text, surroundings
 from ..text.sentences import plain
 from ..text.statements import as_markdown
-from .labels import Annotator, Draw, joint_labels, stored_annotators, stored_draws
+from .labels import Annotator, Draw, joint_labels, stored_annotators, stored_draws, stored_labels
 
 # %% ../../nbs/validation/04_sample.ipynb #52b5d780
 _LETTERS = "bcdfghjkmnpqrstvwxz"
@@ -71,7 +71,7 @@ def _listed_claims(root: Path, results: Results) -> list[str]:
 
     return [listed(*key) for key in results.claims.select("query_id", "claim_type").rows()]
 
-# %% ../../nbs/validation/04_sample.ipynb #cdcdfac7
+# %% ../../nbs/validation/04_sample.ipynb #59995b2b
 _T = TypeVar("_T")
 
 
@@ -95,6 +95,7 @@ class Review:
             for key, each in stored_annotators(root).items()
         }
         self.labels = joint_labels(self.annotators)
+        self.earlier_labels = len(self._today.keys() & stored_labels(root).keys())
 
     def _renamed(self, by_item: Mapping[str, _T]) -> dict[str, _T]:
         return {self._today.get(item, item): value for item, value in by_item.items()}

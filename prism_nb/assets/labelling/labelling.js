@@ -63,7 +63,7 @@ function element(tag, className, ...children) {
 
 // `text` with the wording that it shares with `claim` in bold: figures, long words, and runs of words.
 function withSharedWords(text, claim) {
-  const WORD = /([\u3040-\u30ff\u3400-\u9fff]|[^\P{L}\u3040-\u30ff\u3400-\u9fff]+|\p{N}+)/u;
+  const WORD = /([\u3040-\u30ff\u3400-\u9fff]|[^\P{L}\u3040-\u30ff\u3400-\u9fff]+|\p{N}+(?:[.,]\p{N}+)*%?)/u;
   const wordsOf = (parts) => parts.filter((_, n) => n % 2).map((word) => word.toLowerCase());
   const parts = text.split(WORD), words = wordsOf(parts), own = wordsOf(claim.split(WORD));
   const known = new Set([...own, ...own.map((word, n) => `${word} ${own[n + 1]}`)]);
@@ -95,7 +95,8 @@ function render({ model, el, isPage = false }) {
   root.className = "prism-labelling mathjax_ignore";
   root.dataset.lmSuppressShortcuts = true; // or JupyterLab would take Y, B and D for itself
   el.append(root);
-  const named = (key) => Object.fromEntries([...root.querySelectorAll(`[data-${key}]`)].map((each) => [each.dataset[key], each]));
+  const named = (key) =>
+    Object.fromEntries([...root.querySelectorAll(`[data-${key}]`)].map((each) => [each.dataset[key], each]));
   const part = named("part"), button = named("do"), nameField = part.start.elements.annotator;
 
   let annotator = "", at = 0, showsDocuments = false;
@@ -107,13 +108,15 @@ function render({ model, el, isPage = false }) {
   function showPassages() {
     const { claim, passages } = cards[at];
     const shown = passages.map(([number, text]) => {
-      const passage = element("button", "passage", element("span", "prose", ...withSharedWords(text.replace(/\s*\n\s*/g, " · "), claim)));
-      passage.append(element("small", "quiet", titleOf(number)));
+      const line = text.replace(/([.!?:])\n+/g, "$1 ").replace(/\n+/g, " · ");
+      const words = element("span", "prose", ...withSharedWords(line, claim));
+      const passage = element("button", "passage", words, element("small", "quiet", titleOf(number)));
       passage.title = "Show this passage in its document";
       passage.onclick = () => showSources(true, [number, text]);
       return passage;
     });
-    part.texts.replaceChildren(...(shown.length ? shown : [element("p", "quiet", "No passage shares a word with this claim.")]));
+    if (!shown.length) shown.push(element("p", "quiet", "No passage shares a word with this claim."));
+    part.texts.replaceChildren(...shown);
   }
 
   function showDocuments([markedNumber, marked] = []) {
@@ -204,7 +207,7 @@ function render({ model, el, isPage = false }) {
   };
 
   // The host has answered: with a person's earlier answers, or to confirm new ones.
-  let awaited = false, owner = "";
+  let awaited = false, owner = ""; // whether a name has been sent, and whose answers the host last gave
   function hostChanged() {
     const stored = model.get("stored");
     if (stored.annotator !== owner) unsent = {};
