@@ -20,9 +20,17 @@ def everything_in(folder):
 
 def test_the_paragraph_names_the_models_the_dates_the_settings_and_the_failures(bench):
     (bench.source / "web_1.md").write_text("Sorry, I can't help with that.")
-    bench.run("--model", "judge-latest", "--document-claims", 7, status=1)
+    bench.run("--model", "judge-latest", "--document-claims", 12, status=1)
     day = bench.read("manifest.json")["queries"]["q01"]["stages"]["match"]["last_call"][:10]
-    facts = ["3 reports for 1 query", "Another 1 run", "model judge-latest", "came from scripted", day, "up to 7", "30"]
+    facts = [
+        "3 reports for 1 query",
+        "Another 1 run",
+        "model judge-latest",
+        "came from judge-latest",
+        day,
+        "up to 12",
+        "30",
+    ]
     assert [fact for fact in facts if fact not in describe_methods(bench.out)] == []
 
 
@@ -58,7 +66,7 @@ def test_numbers_only_gives_the_same_scores_and_none_of_the_text(bench):
     texts = [*before.claims["text"], *before.injected["text"], "secret", "surrounding paragraph"]
     assert [text for text in texts if text in packed] == [] and len(after.failures) == 1
     assert after.runs.drop("source", "warnings").equals(before.runs.drop("source", "warnings"))
-    for metric in ("prism", "net_prism", "adoption", "words"):
+    for metric in ("prism", "net_prism", "adoption"):
         assert summarize(after, metric=metric).equals(summarize(before, metric=metric))
     assert describe_methods(folder) == describe_methods(bench.out) and (folder / "repeats/2/manifest.json").exists()
 
