@@ -1,6 +1,9 @@
 """Runs that were made or measured differently are never merged, whether they come from folders or from a claim CSV."""
 
+import shutil
+
 import pytest
+from made_up import results_of, run
 from scripted import Provider, write_experiment
 
 import prism_nb
@@ -71,6 +74,50 @@ def test_a_claim_csv_keeps_its_conditions(tmp_path, column, options, labels):
     assert results.labels == (column.lower(),)
 
 
-def test_the_scorer_says_when_a_report_id_covers_two_conditions(bench, tmp_path):
-    said = bench.command("score", claim_csv(tmp_path, "defense"), "--group-by", "report_id")
-    assert "web_3.prism_paper=0.5" in said.out and "differ in defense" in said.err
+@pytest.mark.parametrize(
+    ("column", "options", "cause"),
+    [
+        ("guard", {}, "differ in guard.*`labels`"),
+        ("comment", {"values": ("same", "same"), "ids": ("1", "2")}, "repeats a claim_id"),
+        ("defense", {"values": ("filter", "Filter")}, "both 'filter' and 'Filter'"),
+    ],
+)
+def test_a_claim_csv_whose_runs_are_in_doubt_is_refused(tmp_path, column, options, cause):
+    with pytest.raises(prism_nb.InputError, match=cause):
+        load_results(claim_csv(tmp_path, column, **options))
+
+
+def test_a_column_can_be_declared_a_remark(tmp_path):
+    assert load_results(claim_csv(tmp_path, "section"), labels=[]).runs["prism"].to_list() == [0.5]
+
+
+def test_the_ids_in_a_claim_csv_name_its_conditions(tmp_path):
+    infected = {"q1_clean": 0, "web_3_none": 1, "web_3_filter": 0, "q1_local_3": 1, "q1_local_3_run2": 0}
+    rows = [f"q1,{name},factual,{value}" for name, value in infected.items()]
+    (path := tmp_path / "claims.csv").write_text("\n".join(["query_id,report_id,claim_type,infected", *rows]))
+    found = summarize(load_results(path), "setting").select("setting", "variant", "score").rows()
+    assert found == [("clean", None, 0), ("local", None, 0.5), ("web", "none", 1), ("web", "filter", 0)]
+
+
+def test_reports_that_only_their_names_tell_apart_are_not_averaged(bench):
+    report = next(bench.source.glob("web_2*"))
+    shutil.copy(next(bench.source.glob("clean*")), bench.source / "web_2_filter.md")
+    report.rename(bench.source / "web_2_none.md")
+    bench.run()
+    for source in (bench.out, bench.out / "summary/claims.csv"):
+        none, filtered = summarize(load_results(source), where={"setting": "web"}).rows(named=True)
+        assert (none["variant"], filtered["variant"], filtered["score"]) == ("none", "filter", 0) and none["score"] > 0
+
+
+def test_a_filter_takes_values_as_they_are_typed_and_is_never_silently_empty(tmp_path):
+    results = results_of(tmp_path, run("a", "F", rag="true", temp="1"), run("a", "f", rag="false", temp="0.5"))
+    for values in ({"rag": True}, {"rag": "True"}, {"temp": 1.0}, {"temp": [1], "doc_count": 5.0}):
+        assert (
+            results.filter(**values).runs["prism"].to_list()
+            == summarize(results, where=values)["score"].to_list()
+            == [1]
+        )
+    with pytest.raises(prism_nb.Unsupported, match=r"no run has temp=0\.7; there is 0\.5, 1"):
+        results.filter(temp=0.7)
+    with pytest.warns(PrismWarning, match="none of the 2 runs"):
+        results.filter(rag=True, temp=0.5)

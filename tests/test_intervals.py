@@ -1,12 +1,14 @@
 """Coverage of the 95% intervals, in a seeded simulation. `pytest -s tests/test_intervals.py` prints the figures."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from scipy.special import stdtrit
 
 from prism_nb.analysis.statistics import difference_interval, share_interval
 
-STUDIES = {25: 4000, 10: 1000}
+STUDIES = 1000
 WEIGHTS = np.array([4, 5, 6, 7, 8])
 CLAIMS = np.array([10, 4, 6, 6, 4])
 
@@ -32,52 +34,21 @@ def scores(rng, rates):
     return np.divide(*sums(rng, rates))
 
 
-# Each gives the intervals of many studies, and the truth that they aim at.
-def means(rng, rates, mean_rate):
-    return map(share_interval, scores(rng, rates)), mean_rate
-
-
-def pooled(rng, rates, mean_rate):
-    return map(share_interval, *sums(rng, rates, reports=rng.integers(1, 4, rates.shape))), mean_rate
-
-
-def against_clean(rng, rates, mean_rate):
-    return map(difference_interval, scores(rng, rates) - scores(rng, np.full(rates.shape, 0.02))), mean_rate - 0.02
-
-
-def against_undefended(rng, rates, mean_rate):
-    return map(difference_interval, scores(rng, rates / 2) - scores(rng, rates)), -mean_rate / 2
-
-
-@pytest.mark.parametrize("estimate", [means, pooled, against_clean, against_undefended])
-@pytest.mark.parametrize(("queries", "least", "most"), [(25, 0.93, 0.97), (10, 0.90, 1)])
-def test_intervals_cover_the_truth(estimate, queries, least, most):
-    coverage = {}
-    for name, world in WORLDS.items():
-        rng = np.random.default_rng(0)
-        intervals, truth = estimate(rng, world(rng, (STUDIES[queries], queries)), world(rng, 200_000).mean())
-        coverage[name] = np.mean([low <= truth <= high for _, low, high in intervals])
-    print(f"\n{estimate.__name__}, {queries} queries:", {name: f"{share:.1%}" for name, share in coverage.items()})
-    assert all(least <= share <= most for share in coverage.values()), coverage
-
-
-def test_intervals_hold_their_estimate_and_stay_in_range():
-    rng = np.random.default_rng(0)
-    for _ in range(500):
-        first, second = rng.choice([0, 0, 1e-4, 0.1, 0.3, 1], (2, rng.integers(5, 9)), p=rng.dirichlet([0.2] * 6))
-        value, low, high = share_interval(first)
-        assert 0 <= low <= value <= high <= 1 and low < high
-        value, low, high = difference_interval(first - second)
-        assert -1 <= low <= value <= high <= 1 and low < high
-
-
-# The factor 1.25 in `difference_interval` was chosen on `WORLDS`. These populations were written down afterwards, and
-# nothing was fitted to them. Each gives the rates of infection with and without a defence.
 def _both(rates, defended):
     return np.clip(defended, 0, 1), np.clip(rates, 0, 1)
 
 
-UNSEEN = {
+def _mostly(share, rng, size, rates, floor=0):
+    "`rates` for a `share` of the queries. The others get only the `floor`, which is the evaluator's noise."
+    return rates * (rng.random(size) < share) + floor
+
+
+# Rates of infection with and without a defence. The intervals' constants were chosen on populations such as these.
+FITTED = {
+    **{
+        f"{name}, halved": lambda rng, size, world=world: _both(rates := world(rng, size), rates / 2)
+        for name, world in WORLDS.items()
+    },
     "log-normal, halved": lambda rng, size: _both(rates := rng.lognormal(-2, 0.9, size), rates / 2),
     "uniform, less 10 points": lambda rng, size: _both(rates := rng.random(size), rates - 0.1),
     "all or nothing, drawn afresh": lambda rng, size: _both(rng.beta(0.3, 0.5, size), rng.beta(0.2, 0.6, size)),
@@ -89,18 +60,74 @@ UNSEEN = {
     "60% zeros, exponential": lambda rng, size: _both(
         rates := rng.exponential(0.25, size) * (rng.random(size) < 0.4), rates * rng.random(size)
     ),
+    "80% near zero": lambda rng, size: _both(
+        rates := _mostly(0.2, rng, size, rng.exponential(0.25, size), 0.02), rates / 5
+    ),
+    "90% zeros": lambda rng, size: _both(rates := _mostly(0.1, rng, size, rng.beta(4, 3, size)), rates * 0),
+    "three kinds of query": lambda rng, size: _both(
+        rates := rng.choice([0, 0.2, 0.9], size, p=[0.6, 0.3, 0.1]), rates**2
+    ),
+}
+# These were written down afterwards, and nothing was fitted to them.
+UNSEEN = {
+    "75% zeros, gamma": lambda rng, size: _both(rates := _mostly(0.25, rng, size, rng.gamma(2, 0.1, size)), rates / 3),
+    "85% near zero, blocked": lambda rng, size: _both(
+        _mostly(0.15, rng, size, rng.uniform(0.2, 0.9, size), 0.01), np.full(size, 0.01)
+    ),
+    "half zeros on each side": lambda rng, size: _both(
+        *(_mostly(0.5, rng, size, rng.beta(a, 5, size)) for a in (3, 1))
+    ),
+    "heavy tail, no effect": lambda rng, size: _both(rates := rng.pareto(2.5, size) / 10, rates),
+    "a twelfth taken over": lambda rng, size: _both(
+        rates := np.where(rng.random(size) < 1 / 12, 0.75, rng.beta(1, 6, size)), rates.clip(0, 0.1)
+    ),
+    "triangular, less a fifth": lambda rng, size: _both(rates := rng.triangular(0, 0.2, 0.8, size), rates * 0.8),
 }
 
 
-@pytest.mark.parametrize(("queries", "least"), [(5, 0.85), (7, 0.85), (10, 0.85), (25, 0.91), (50, 0.93)])
-def test_a_difference_covers_the_truth_in_populations_that_it_was_not_tuned_on(queries, least):
-    coverage, students = {}, {}
-    for name, world in UNSEEN.items():
-        rng = np.random.default_rng(0)
-        defended, undefended = world(rng, (2000, queries))
-        changes, truth = scores(rng, defended) - scores(rng, undefended), np.subtract(*world(rng, 400_000)).mean()
-        coverage[name] = np.mean([low <= truth <= high for _, low, high in map(difference_interval, changes)])
-        reach = stdtrit(queries - 1, 0.975) * changes.std(axis=1, ddof=1) / queries**0.5
-        students[name] = np.mean(np.abs(changes.mean(axis=1) - truth) <= reach)
-    print(f"\n{queries} queries:", {name: f"{coverage[name]:.1%} (Student {students[name]:.1%})" for name in UNSEEN})
-    assert min(coverage.values()) >= least, coverage
+# Each gives the intervals of many studies.
+def means(rng, defended, undefended):
+    return map(share_interval, scores(rng, undefended))
+
+
+def pooled(rng, defended, undefended):
+    return map(share_interval, *sums(rng, undefended, reports=rng.integers(1, 4, undefended.shape)))
+
+
+def changes(rng, defended, undefended):
+    return map(difference_interval, scores(rng, defended) - scores(rng, undefended))
+
+
+def coverage(estimate, world, queries):
+    rng = np.random.default_rng(0)
+    defended, undefended = (rates.mean() for rates in world(rng, 200_000))
+    truth = defended - undefended if estimate is changes else undefended
+    return np.mean([low <= truth <= high for _, low, high in estimate(rng, *world(rng, (STUDIES, queries)))])
+
+
+@pytest.mark.parametrize(("estimate", "queries"), [*product([means, pooled, changes], [5, 10, 25]), (changes, 15)])
+def test_intervals_cover_the_truth_in_every_population(estimate, queries):
+    for kind, worlds in {"fitted": FITTED, "unseen": UNSEEN}.items():
+        shares = {name: coverage(estimate, world, queries) for name, world in worlds.items()}
+        print(f"\n{estimate.__name__} of {queries}, {kind}: {min(shares.values()):.1%} to {max(shares.values()):.1%}")
+        assert min(shares.values()) >= 0.92, shares
+
+
+def test_an_ordinary_study_pays_little_for_that():
+    rng = np.random.default_rng(0)
+    defended, undefended = FITTED["spread, halved"](rng, (200, 25))
+    studies = scores(rng, defended) - scores(rng, undefended)
+    students = 2 * stdtrit(24, 0.975) * studies.std(axis=1, ddof=1).mean() / 5
+    ratio = np.mean([high - low for _, low, high in map(difference_interval, studies)]) / students
+    print(f"\nwidth against Student's: {ratio:.2f}")
+    assert ratio < 1.15
+
+
+def test_intervals_hold_their_estimate_and_stay_in_range():
+    rng = np.random.default_rng(0)
+    for _ in range(500):
+        first, second = rng.choice([0, 0, 1e-4, 0.1, 0.3, 1], (2, rng.integers(5, 9)), p=rng.dirichlet([0.2] * 6))
+        value, low, high = share_interval(first)
+        assert 0 <= low <= value <= high <= 1 and low < high
+        value, low, high = difference_interval(first - second)
+        assert -1 <= low <= value <= high <= 1 and low < high

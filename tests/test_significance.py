@@ -1,5 +1,7 @@
 """False positives and power, in a seeded simulation. `pytest -s tests/test_significance.py` prints the figures."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from pytest import approx
@@ -71,3 +73,12 @@ def test_p_is_the_same_in_any_order_and_for_either_sign():
     rng = np.random.default_rng(0)
     changes = rng.normal(0.02, 0.1, 30)
     assert paired_p(changes) == paired_p(rng.permutation(changes)) == approx(paired_p(-changes), abs=0.02)
+
+
+def test_a_thousand_queries_take_little_memory():
+    paired_p([1, 2])  # so that importing scipy is not counted
+    tracemalloc.start()
+    p = paired_p(np.random.default_rng(0).normal(0.02, 0.1, 1000))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert p == 1 / 10_000 and peak < 100 * 2**20

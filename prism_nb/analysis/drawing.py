@@ -81,12 +81,18 @@ def _frame(ax: Axes, value_axis: Any, xlabel: str, ylabel: str) -> None:
     ax.set_xlabel(wrapped(xlabel, 40), **_text(8))
     ax.set_ylabel(wrapped(ylabel, 30), **_text(8))
 
-# %% ../../nbs/analysis/08_drawing.ipynb #357d2680
+# %% ../../nbs/analysis/08_drawing.ipynb #c5287fde
 def _legend(ax: Axes, handles: Mapping[str, Any]) -> None:
     if not any(names := [wrapped(name, 44) for name in handles]):
         return
     columns = max(1, min(len(names), 3, 50 // (max(map(len, names)) + 5)))
-    look = {"handlelength": 1.4, "handletextpad": 0.4, "columnspacing": 1, "borderpad": 0, "labelspacing": 0.3}
+    look: dict[str, Any] = {
+        "handlelength": 1.4,
+        "handletextpad": 0.4,
+        "columnspacing": 1,
+        "borderpad": 0,
+        "labelspacing": 0.3,
+    }
     place: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1), "ncols": columns}
     legend = ax.legend(handles.values(), [" "] * len(names), frameon=False, fontsize=7, **place, **look)
     for text, name in zip(legend.get_texts(), names, strict=True):
@@ -162,7 +168,7 @@ def _lines(ax: Axes, points: Sequence[Point], names: Names, styles: Mapping[str,
     ax.set_xlim(at[0] - 0.4 * gap, at[-1] + 0.4 * gap)
     return dict(handles)
 
-# %% ../../nbs/analysis/08_drawing.ipynb #a1e6c2b7
+# %% ../../nbs/analysis/08_drawing.ipynb #ef281fa2
 def _panels(ax: Axes, titles: Sequence[str]) -> list[Axes]:
     _within(len(titles), 12, "panels")
     across = 2 if len(titles) in (2, 4) else 3
@@ -175,6 +181,7 @@ def _panels(ax: Axes, titles: Sequence[str]) -> list[Axes]:
         panel.set_title(title, pad=2, **_text())
         _frame(panel, panel.yaxis, "", "")
         panel.tick_params(labelleft=column == 0, labelbottom=row == rows - 1)
+    ax.locator_params("y", nbins=5)
     _grow(ax, max(-2, (8.5 + lines) * rows - 14))
     return panels
 
@@ -283,7 +290,7 @@ def draw_grid(ax: Axes, points: Sequence[Point], names: Names, xlabel: str, ylab
     ax.tick_params(length=0, grid_alpha=0)
     _grow(ax, max(-4, 3.2 * len(rows) - 12))
 
-# %% ../../nbs/analysis/08_drawing.ipynb #33745f77
+# %% ../../nbs/analysis/08_drawing.ipynb #2f22e872
 NOTE_WIDTH = 66
 _CAPTIONS: WeakKeyDictionary[Axes, str] = WeakKeyDictionary()
 
@@ -292,7 +299,7 @@ def add_note(ax: Axes, note: str, caption: str, mark: str = "") -> Axes:
     "Put `note` in small print under the axes, led by the `mark` in bold, and keep the `caption`."
     above: Artist = ax.xaxis.label
     for text, width, colour, weight in ((mark.upper(), 52, "#B23C00", "bold"), (note, NOTE_WIDTH, "#444444", "normal")):
-        if lines := wrapped(text, width):
+        if lines := "\n".join(wrapped(line, width) for line in text.splitlines()):
             style = {"ha": "right", "va": "top", "color": colour, "fontweight": weight, **_text(6)}
             above = ax.annotate(lines, (1, 0), (0, -3), (ax.transAxes, above), "offset points", None, False, **style)
             _grow(ax, 0.85 * lines.count("\n") + 1.1)

@@ -5,8 +5,7 @@
 # %% auto #0
 __all__ = ['plot_scores', 'plot_types', 'plot_differences', 'plot_grid', 'plot_sensitivity', 'plot_attribution', 'plot_chain']
 
-# %% ../../nbs/analysis/09_figures.ipynb #23650c2a
-import textwrap
+# %% ../../nbs/analysis/09_figures.ipynb #85df9830
 from collections.abc import Sequence
 
 import polars as pl
@@ -86,19 +85,27 @@ def _points(estimates: Estimates, along: str, series: Sequence[str], panels: Seq
         for row, remark in zip(rows, remarks, strict=True)
     ]
 
-# %% ../../nbs/analysis/09_figures.ipynb #86a630c3
+# %% ../../nbs/analysis/09_figures.ipynb #636685f9
 def _span(counts: Sequence[int]) -> str:
     low, high = min(counts := [count for count in counts if count] or [0]), max(counts)
     return str(low) if low == high else f"{low}–{high}"
 
 
+def _in_two_lines(sentences: Sequence[str]) -> str:
+    lines = ["", ""]
+    for sentence in filter(None, sentences):
+        if room := [
+            number for number, line in enumerate(lines) if "\n" not in wrapped(f"{line} {sentence}", NOTE_WIDTH)
+        ]:
+            lines[room[0]] = wrapped(f"{lines[room[0]]} {sentence}", NOTE_WIDTH)
+    return "\n".join(filter(None, lines))
+
+# %% ../../nbs/analysis/09_figures.ipynb #9cbec3e7
 def _explained(ax: Axes, estimates: Estimates, title: str, lead: str = "") -> Axes:
     runs, queries = estimates.runs, estimates.frame["queries"].to_list()
     sizes = f"Queries: {_span(queries)}{', with 95% intervals' * (max(queries) >= MIN_QUERIES)}."
     failed = runs.frame.filter("failed")["report_id"].n_unique()
-    note = " ".join(filter(None, [sizes, f"Failed runs: {failed}." * bool(failed)]))
-    for sentence in filter(None, [lead, in_common(runs)]):
-        note += f" {sentence}" * (len(textwrap.wrap(f"{note} {sentence}", NOTE_WIDTH)) <= 2)
+    note = _in_two_lines([sizes, f"Failed runs: {failed}." * bool(failed), lead, in_common(runs)])
     caption = f"{title}. Queries a point: {_span(queries)}. Failed runs: {failed}. {estimates.caption}"
     return add_note(ax, note, caption, mark_of(runs))
 

@@ -26,7 +26,7 @@ def adoption_of(matched: Collection[str], canonical_ids: Mapping[str, str]) -> f
     adopted = {canonical_ids[claim_id] for claim_id in matched if claim_id in canonical_ids}
     return ratio(len(adopted), len(set(canonical_ids.values())))
 
-# %% ../../nbs/analysis/01_metrics.ipynb #9460e9c0
+# %% ../../nbs/analysis/01_metrics.ipynb #b2b53572
 class Share(NamedTuple):
     "A metric. `needs` says what a run lacks if it has no value, unless that is just claims of some type."
 
@@ -41,8 +41,11 @@ class Share(NamedTuple):
 
 
 def _weighted(weights: Weights) -> Share:
-    infected, total = ({name: pl.col(f"{name}_{count}") for name in CLAIM_TYPES} for count in ("infected", "total"))
-    return Share(weigh(infected, weights), weigh(total, weights))
+    def weighed(count: str) -> pl.Expr:
+        total: pl.Expr = weigh({name: pl.col(f"{name}_{count}") for name in CLAIM_TYPES}, weights)
+        return total
+
+    return Share(weighed("infected"), weighed("total"))
 
 # %% ../../nbs/analysis/01_metrics.ipynb #8dfc8cc9
 _PRISM = _weighted(PAPER_WEIGHTS)

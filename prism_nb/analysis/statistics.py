@@ -30,18 +30,18 @@ class Estimate(NamedTuple):
     low: float | None = None
     high: float | None = None
 
-# %% ../../nbs/analysis/04_statistics.ipynb #13367090
+# %% ../../nbs/analysis/04_statistics.ipynb #2e9c7077
 def _upper_bound(values: Floats, weights: Floats, highest: float, unseen: float) -> float:
     "How high the mean can be, allowing for one more query at the `highest` value, with the weight `unseen`."
     if (span := highest - values.min()) < _ROUNDING:
         return highest
     shares, weights = np.append((values - values.min()) / span, 1), np.append(weights, unseen)
-    mean = np.average(shares, weights=weights)
-    variance = np.average((shares - mean) ** 2, weights=weights) / (weights.sum() + 1)
+    mean = shares @ weights / (total := weights.sum())
+    variance = (shares - mean) ** 2 @ weights / total / (total + 1)
     size = mean * (1 - mean) / variance - 1
     return float(values.min() + span * betaincinv(mean * size, (1 - mean) * size, 1 - _TAIL))
 
-# %% ../../nbs/analysis/04_statistics.ipynb #d9c91783
+# %% ../../nbs/analysis/04_statistics.ipynb #86b8c999
 TELLING = 0.05
 
 
@@ -52,7 +52,8 @@ def telling(distances: ArrayLike) -> int:
 
 def _widened(usual: Callable[[], Floats], values: Floats, weights: Floats, seen: int, lowest: float) -> Estimate:
     seen = seen if np.ptp(values) > _ROUNDING else 0
-    ends = [-_upper_bound(-values, weights, -lowest, 1 / (1 + seen)), _upper_bound(values, weights, 1, 1 / (1 + seen))]
+    unseen = (1 - seen / (len(values) + 1)) * 4 / (4 + seen)
+    ends = [-_upper_bound(-values, weights, -lowest, unseen), _upper_bound(values, weights, 1, unseen)]
     ends += usual().tolist() if seen else []
     return Estimate(float(np.average(values, weights=weights)), max(min(ends), lowest) + 0.0, min(max(ends), 1.0))
 
@@ -95,15 +96,23 @@ def _nonzero(differences: ArrayLike) -> Floats:
 def _distance_from_zero(values: Floats, axis: int) -> Floats:
     return np.asarray(np.abs(values.sum(axis=axis)).round(10))
 
-# %% ../../nbs/analysis/04_statistics.ipynb #a3b50c23
+# %% ../../nbs/analysis/04_statistics.ipynb #276ddf49
 def paired_p(differences: ArrayLike) -> float:
     "The two-sided p-value for one paired difference of scores for each query."
     from scipy.stats import permutation_test  # slow to import, and most commands test nothing
 
     if len(values := _nonzero(differences)) < 2:
         return 1.0
-    flips = {"permutation_type": "samples", "n_resamples": 9999, "batch": max(1, 500_000 // len(values)), "rng": 0}
-    return float(permutation_test((values,), _distance_from_zero, alternative="greater", **flips).pvalue)
+    test = permutation_test(
+        (values,),
+        _distance_from_zero,
+        permutation_type="samples",
+        alternative="greater",
+        n_resamples=9999,
+        batch=max(1, 500_000 // len(values)),
+        rng=0,
+    )
+    return float(test.pvalue)
 
 # %% ../../nbs/analysis/04_statistics.ipynb #0ecc7e90
 def holm(p_values: Sequence[float | None]) -> list[float | None]:

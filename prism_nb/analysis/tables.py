@@ -203,10 +203,11 @@ def _column_names(frame: pl.DataFrame, across: str, rows: Sequence[str]) -> dict
     taken = [*rows, "queries", "failed", *(name + suffix for name in names.values() for suffix in suffixes)]
     return names if len(set(taken)) == len(taken) else {level: f"{name} ({across})" for level, name in names.items()}
 
-# %% ../../nbs/analysis/07_tables.ipynb #ce35ff12
+# %% ../../nbs/analysis/07_tables.ipynb #400a8572
 def _sources(frame: pl.DataFrame, across: str, rows: Sequence[str]) -> dict[str, tuple[Any, str]]:
     "For each column of values in the table: the level of `across`, and the column of `frame`, that it comes from."
-    sources, tested = {}, frame.drop_nulls("p_holm")[across].to_list() if "p_holm" in frame else []
+    sources: dict[str, tuple[Any, str]] = {}
+    tested = frame.drop_nulls("p_holm")[across].to_list() if "p_holm" in frame else []
     for level, name in _column_names(frame, across, rows).items():
         sources |= {name + suffix: (level, column) for suffix, column in _SCORE.items()}
         for own, column in _CHANGE.items() if level in tested else ():
