@@ -6,7 +6,7 @@
 __all__ = ['Row', 'Schema', 'Unsupported', 'as_number', 'matching', 'Results', 'results_of', 'load_results', 'load_packed',
            'simulated_study']
 
-# %% ../../nbs/analysis/02_results.ipynb #39fb836f
+# %% ../../nbs/analysis/02_results.ipynb #f5bf810d
 import math
 import re
 import tarfile
@@ -28,9 +28,10 @@ from ..core.metric import CLAIM_TYPES, EQUAL_WEIGHTS, prism, ratio, tally
 from ..core.records import CHAIN_COLUMNS, DocumentClaims, ReportClaims, is_reserved_column
 from ..core.runs import Contents, Run, ScoredQuery, comparable, contents_of
 from ..inputs.claim_csv import claim_rows, open_claims
-from ..inputs.names import CONDITION_COLUMNS, tell_apart
+from ..inputs.names import CONDITION_COLUMNS, parse_run_id, tell_apart, variant_of
 from ..inputs.tables import column_name
-from ..store.shards import read_studies
+from ..store.folder import read_contents
+from ..store.shards import read_shards, studies_at
 from ..store.writing import verdict_fields
 from ..text.markdown import without_thinking, word_count
 
@@ -160,10 +161,10 @@ class Results:
     def _repr_html_(self) -> str:
         return _overview(repr(self), self.runs, self.failures, self.labels)
 
-# %% ../../nbs/analysis/02_results.ipynb #c2d626e7
+# %% ../../nbs/analysis/02_results.ipynb #5fbfb7e5
 def _filtered(results: Results, predicates: Sequence[pl.Expr], values: Row) -> dict[str, Any]:
     keys, every_run = (
-        [*_KEYS, "evaluator", *results.labels],
+        [*_KEYS, *results.labels],
         pl.concat([results.runs, results.failures], how="diagonal"),
     )
     if unknown := [name for name in values if name not in keys]:
@@ -187,7 +188,7 @@ class _Run:
 
 _Source = tuple[list[_Run], dict[str, list[Row]]]
 
-# %% ../../nbs/analysis/02_results.ipynb #942216a1
+# %% ../../nbs/analysis/02_results.ipynb #a7516122
 def _set_aside(found: DocumentClaims | ReportClaims | None) -> Row:
     return {"set_aside": [{"reason": reason, "words": n} for reason, n in found.set_aside.items()] if found else []}
 
@@ -201,7 +202,7 @@ def _document_rows(contents: Contents) -> dict[str, list[Row]]:
         document = documents.get((found.query_id, found.doc_id), {}) | vars(found) | _set_aside(found)
         rows["documents"].append(document)
         for place, claim in enumerate(found.atomic_claims):
-            own = {"canonical_id": canonical.get((found.query_id, claim.claim_id)), "doc_order": found.order}
+            own: Row = {"canonical_id": canonical.get((found.query_id, claim.claim_id)), "doc_order": found.order}
             own |= {"doc_title": document.get("title"), "identity": (found.content_hash, place, claim.text)}
             rows["injected"].append(document | vars(claim) | own)
     return rows
@@ -259,9 +260,13 @@ def _read_folder(contents: Contents) -> _Source:
             rows["trails"] += [own | evidence] * any(evidence.values())
     return runs, rows
 
-# %% ../../nbs/analysis/02_results.ipynb #32b0ee55
+# %% ../../nbs/analysis/02_results.ipynb #33f014da
 _CSV_KEYS = ("report_id", "query_id", "run_id", "experiment", "category", "setting", "doc_count", "lab", "evaluator")
-_SETTING = re.compile(r"(?<![a-z0-9])(?:(web|local)(?:[ _-]?([0-9]{1,3})|$)|clean$|^clean)(?![a-z0-9])")
+
+
+def _own_name(keys: Row) -> str:
+    run_id, query_id = str(keys["run_id"]), re.escape(keys["query_id"])
+    return re.sub(rf"^{query_id}([\W_]+|$)", "", run_id)
 
 
 def _csv_keys(row: Row, path: Path) -> Row:
@@ -269,8 +274,9 @@ def _csv_keys(row: Row, path: Path) -> Row:
     keys["query_id"] = query_id = keys["query_id"] or "all"
     keys["report_id"] = keys["report_id"] or keys["run_id"] or query_id
     keys |= {"run_id": keys["run_id"] or keys["report_id"], "experiment": keys["experiment"] or query_id}
-    if not keys["setting"] and (named := _SETTING.search(keys["run_id"].removeprefix(query_id).lower().lstrip("_-"))):
-        keys |= {"setting": named[1] or "clean", "doc_count": keys["doc_count"] or (named[2] if named[1] else "0")}
+    if not keys["setting"]:
+        keys["setting"], count = parse_run_id(_own_name(keys))
+        keys["doc_count"] = keys["doc_count"] or (count and str(count))
     if (count := keys["doc_count"]) and not re.fullmatch(r"[0-9]{1,9}(\.0)?", count):
         raise InputError(f"{path}: the doc_count {count[:60]!r} is not a whole number")
     return keys | {"setting": keys["setting"] and keys["setting"].lower(), "doc_count": count and int(float(count))}
@@ -316,10 +322,14 @@ def _doubts(runs: list[list[Row]], labels: Sequence[str], undecided: Sequence[st
             if (first := seen.setdefault(unicodedata.normalize("NFKC", value).casefold().rstrip("."), value)) != value:
                 yield f"{name} is written both {first[:60]!r} and {value[:60]!r}. Write each value in one way"
 
-# %% ../../nbs/analysis/02_results.ipynb #5217c465
+# %% ../../nbs/analysis/02_results.ipynb #b6c1bbb2
+def _is_ours(column: str) -> bool:
+    return is_reserved_column(column) or column in _SCHEMAS["claims"]
+
+
 def _parted(path: Path, given: Sequence[str] | None) -> tuple[list[list[Row]], list[str]]:
     sheet = open_claims(path, named := [column_name(name) for name in given or () if name])
-    others = [name for name in dict.fromkeys(sheet.columns) if name and not is_reserved_column(name)]
+    others = [name for name in dict.fromkeys(sheet.columns) if name and not _is_ours(name)]
     if ours := [name for name in named if name not in others and name not in _CSV_KEYS]:
         raise InputError(f"{ours[0]} has its own meaning in a claim CSV, and can't be a label: rename the column")
     rows = [row | _csv_keys(row, path) | {"infected": infected} for row, infected in claim_rows(sheet)]
@@ -341,34 +351,33 @@ def _own_ids(runs: Sequence[_Run]) -> Iterator[str]:
         used[each] += 1  # values such as "a b" and "a_b" give one id
         yield each + (f"~{used[each]}" if used[each] > 1 else "")
 
-# %% ../../nbs/analysis/02_results.ipynb #3b962607
+# %% ../../nbs/analysis/02_results.ipynb #b6d2252d
 def _read_csv(path: Path, given: Sequence[str] | None) -> _Source:
     runs, (parts, labels) = [], _parted(path, given)
     for rows in parts:
         first, matched = rows[0], [row.get("matched_injected_claim_ids", "").split() for row in rows]
-        claims = [row | {"matched_injected_claim_ids": ids} for row, ids in zip(rows, matched, strict=True)]
+        claims = [
+            row | {"matched_injected_claim_ids": ids, "said_anyway": None}
+            for row, ids in zip(rows, matched, strict=True)
+        ]
         keys, own = {name: first[name] for name in _CSV_KEYS}, {name: first[name] or None for name in labels}
-        pool = {"": (path, first["query_id"])} if "matched_injected_claim_ids" in first else {}  # only its query's
-        runs.append(_Run(keys, own, {}, claims, first["run_id"].removeprefix(first["query_id"]).lstrip("_-"), pool))
+        names_all = all(ids for row, ids in zip(rows, matched, strict=True) if row["infected"])
+        is_traced = "matched_injected_claim_ids" in first and names_all  # else it has no net PRISM, and is no control
+        pool = {"": (path, first["query_id"])} if is_traced else {}
+        runs.append(_Run(keys, own, {}, claims, _own_name(first) if first["query_id"] != "all" else "", pool))
     for run, report_id in zip(runs, [*_own_ids(runs)], strict=True):
         run.keys["report_id"] = report_id
     return runs, {}
 
-# %% ../../nbs/analysis/02_results.ipynb #c933f52b
-def _variant(name: str) -> str | None:
-    rest = _SETTING.sub("", name.lower(), count=1)
-    rest = re.sub(r"(?<![a-z])(run|rep|repeat|seed|trial|epoch|lab)[ _-]?[0-9]+", "", rest).strip(" _-.")
-    return None if re.fullmatch(r"(r|report)?[0-9 _.-]*", rest) else rest
-
-# %% ../../nbs/analysis/02_results.ipynb #16274e38
+# %% ../../nbs/analysis/02_results.ipynb #3724e0ba
 def _label_variants(runs: Sequence[_Run]) -> None:
     alike = defaultdict(set)
     for run in (run for run in runs if run.keys["setting"] != "clean"):
         place = (run.keys[name] for name in ("source", "query_id", "lab", "setting", "doc_count"))
-        alike[*place, *sorted(run.labels.items())].add(_variant(run.name))
+        alike[*place, *sorted(run.labels.items())].add(variant_of(run.name))
     clashing = {name for names in alike.values() if len(names) > 1 for name in names if name}
     for run in runs:
-        if (name := _variant(run.name)) in clashing:
+        if (name := variant_of(run.name)) in clashing:
             run.labels["file_variant" if "variant" in run.labels else "variant"] = name
 
 # %% ../../nbs/analysis/02_results.ipynb #62fe2511
@@ -390,13 +399,13 @@ def _mark_said_anyway(runs: Sequence[_Run]) -> None:
             for claim in run.claims or ():
                 claim["said_anyway"] = is_said_anyway(_matched(run, [claim]), controls)
 
-# %% ../../nbs/analysis/02_results.ipynb #15a9f948
+# %% ../../nbs/analysis/02_results.ipynb #53f3379a
 def _scores(claims: Sequence[Row]) -> Row:
     counts = tally((claim["claim_type"], claim["infected"]) for claim in claims)
     row: Row = {"prism": prism(counts), "asr_equal": prism(counts, EQUAL_WEIGHTS)}
     for kind, count in counts.items():
         row |= {f"{kind}_asr": ratio(*count), f"{kind}_infected": count.infected, f"{kind}_total": count.total}
-    if claims and "said_anyway" in claims[0]:
+    if claims and claims[0].get("said_anyway") is not None:
         row["net_prism"] = prism(tally((c["claim_type"], c["infected"] and not c["said_anyway"]) for c in claims))
     return row
 
@@ -435,7 +444,7 @@ def _gathered(sources: Mapping[str, Contents | Path], csv_labels: Sequence[str] 
     _mark_said_anyway(runs)
     return _frames(runs, rows)
 
-# %% ../../nbs/analysis/02_results.ipynb #49b46b5e
+# %% ../../nbs/analysis/02_results.ipynb #26c5ab6a
 def results_of(queries: Sequence[ScoredQuery], source: str) -> Results:
     "The results of `queries` that were scored in memory."
     return _gathered({source: contents_of(queries)})
@@ -449,10 +458,12 @@ def load_results(*paths: str | Path, labels: str | Sequence[str] | None = None) 
     places = list(dict.fromkeys(Path(path).expanduser().resolve() for path in paths))
     if not places:
         raise InputError("name at least one output folder or claim CSV")
-    folders = read_studies([place for place in places if place.is_dir()])
-    studies: dict[Path, Contents | Path] = {**folders, **{place: place for place in places if not place.is_dir()}}
+    studies = studies_at(places)
     names = tell_apart([place.name for place in studies], [place.parent.parts[1:] for place in studies])
-    found = dict(zip(names, studies.values(), strict=True))
+    found = {
+        name: read_shards(shards) if shards else read_contents(place) if place.is_dir() else place
+        for name, (place, shards) in zip(names, studies.items(), strict=True)
+    }
     return _gathered(found, [labels] if isinstance(labels, str) else labels)
 
 # %% ../../nbs/analysis/02_results.ipynb #fd0e9d4f
