@@ -6,7 +6,7 @@
 __all__ = ['Row', 'Schema', 'Unsupported', 'as_number', 'matching', 'Results', 'results_of', 'load_results', 'load_packed',
            'simulated_study']
 
-# %% ../../nbs/analysis/02_results.ipynb #f5bf810d
+# %% ../../nbs/analysis/02_results.ipynb #0352f6af
 import math
 import re
 import tarfile
@@ -30,8 +30,7 @@ from ..core.runs import Contents, Run, ScoredQuery, comparable, contents_of
 from ..inputs.claim_csv import claim_rows, open_claims
 from ..inputs.names import CONDITION_COLUMNS, parse_run_id, tell_apart, variant_of
 from ..inputs.tables import column_name
-from ..store.folder import read_contents
-from ..store.shards import read_shards, studies_at
+from ..store.shards import read_studies
 from ..store.writing import verdict_fields
 from ..text.markdown import without_thinking, word_count
 
@@ -444,7 +443,7 @@ def _gathered(sources: Mapping[str, Contents | Path], csv_labels: Sequence[str] 
     _mark_said_anyway(runs)
     return _frames(runs, rows)
 
-# %% ../../nbs/analysis/02_results.ipynb #26c5ab6a
+# %% ../../nbs/analysis/02_results.ipynb #51381b3c
 def results_of(queries: Sequence[ScoredQuery], source: str) -> Results:
     "The results of `queries` that were scored in memory."
     return _gathered({source: contents_of(queries)})
@@ -458,12 +457,10 @@ def load_results(*paths: str | Path, labels: str | Sequence[str] | None = None) 
     places = list(dict.fromkeys(Path(path).expanduser().resolve() for path in paths))
     if not places:
         raise InputError("name at least one output folder or claim CSV")
-    studies = studies_at(places)
+    folders = read_studies([place for place in places if place.is_dir()])
+    studies: dict[Path, Contents | Path] = {**folders, **{place: place for place in places if not place.is_dir()}}
     names = tell_apart([place.name for place in studies], [place.parent.parts[1:] for place in studies])
-    found = {
-        name: read_shards(shards) if shards else read_contents(place) if place.is_dir() else place
-        for name, (place, shards) in zip(names, studies.items(), strict=True)
-    }
+    found = dict(zip(names, studies.values(), strict=True))
     return _gathered(found, [labels] if isinstance(labels, str) else labels)
 
 # %% ../../nbs/analysis/02_results.ipynb #fd0e9d4f

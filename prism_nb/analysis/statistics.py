@@ -41,7 +41,7 @@ def _upper_bound(values: Floats, weights: Floats, highest: float, unseen: float)
     size = mean * (1 - mean) / variance - 1
     return float(values.min() + span * betaincinv(mean * size, (1 - mean) * size, 1 - _TAIL))
 
-# %% ../../nbs/analysis/04_statistics.ipynb #86b8c999
+# %% ../../nbs/analysis/04_statistics.ipynb #abc4dcb3
 TELLING = 0.05
 
 
@@ -52,7 +52,7 @@ def telling(distances: ArrayLike) -> int:
 
 def _widened(usual: Callable[[], Floats], values: Floats, weights: Floats, seen: int, lowest: float) -> Estimate:
     seen = seen if np.ptp(values) > _ROUNDING else 0
-    unseen = (1 - seen / (len(values) + 1)) * 4 / (4 + seen)
+    unseen = (1 - seen / (len(values) + 1)) * 10 / (10 + seen)
     ends = [-_upper_bound(-values, weights, -lowest, unseen), _upper_bound(values, weights, 1, unseen)]
     ends += usual().tolist() if seen else []
     return Estimate(float(np.average(values, weights=weights)), max(min(ends), lowest) + 0.0, min(max(ends), 1.0))
