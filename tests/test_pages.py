@@ -282,7 +282,7 @@ def test_text_that_was_not_judged_is_told_from_text_with_no_match(evidence):
     def colour(locator):
         return locator.first.evaluate("each => getComputedStyle(each).color")
 
-    assert "Only 6 claims were judged" in evidence.inner_text("#coverage")
+    assert "The marks cover 9% of the text. The rest was not judged" in evidence.inner_text("#coverage")
     unjudged, cleared = colour(evidence.get_by_text("Nothing happened")), colour(evidence.locator("main mark.absent"))
     assert colour(evidence.locator(".key .unjudged")) == unjudged != cleared
 

@@ -190,7 +190,7 @@ def test_a_study_of_agents_and_defenses_gets_each_table_once_with_every_level(tm
 def test_every_page_names_the_settings(bench):
     bench.run("--document-claims", 10, "--report-claims", 30, "--match-across-types")
     site, settings = write_report(bench.out).index.parent, load_results(bench.out).runs["settings"][0]
-    assert "30" in settings
+    assert "30" in settings and "Only 30 claims were judged" in next(site.glob("runs/*")).read_text("utf-8")
     assert all(escape(settings) in page.read_text("utf-8") for page in [site / "index.html", *site.glob("runs/*")])
 
 

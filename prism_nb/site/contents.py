@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Entry', 'entries', 'Item', 'make_items']
 
-# %% ../../nbs/site/03_contents.ipynb #e5d5103a
+# %% ../../nbs/site/03_contents.ipynb #931f157b
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import combinations
@@ -29,6 +29,7 @@ from prism_nb.analysis.tables import (
     differences_table,
     measured_links,
     method_table,
+    metric_name,
     scores_table,
     sensitivity_table,
     weights_table,
@@ -59,7 +60,12 @@ def _label_for(role: str, runs: Runs) -> str:
 def _other_labels(runs: Runs) -> list[str]:
     return runs.varying(besides=["setting", "doc_count", *(_label_for(role, runs) for role in _ROLES)])
 
-# %% ../../nbs/site/03_contents.ipynb #2ade50b1
+# %% ../../nbs/site/03_contents.ipynb #d9c29237
+def _at_most_documents(runs: Runs) -> Table:
+    counts = runs.filter(~CLEAN).levels("doc_count")
+    return category_table(runs, where={"doc_count": counts[-1]} if counts[1:] else None)
+
+
 def _plot_documents(runs: Runs, **options: Any) -> Any:
     if len(runs.filter(~CLEAN).levels("doc_count")) < 2:
         raise Unsupported("the poisoned runs have only one doc_count")
@@ -75,7 +81,7 @@ def _plot_two_factors(runs: Runs, **options: Any) -> Any:
             return plot_scores(crossed, *pair, **options)
     raise Unsupported("no two labels are crossed, as in plan=1/retrieval=5/")
 
-# %% ../../nbs/site/03_contents.ipynb #0ab647ab
+# %% ../../nbs/site/03_contents.ipynb #d4d68d17
 def _papers_own(runs: Runs, baseline: Mapping[str, object]) -> Iterator[Entry]:
     method, defense, depth = (_label_for(role, runs) for role in _ROLES)
     compared = next((name for name in (defense, *baseline) if name in runs.labels), defense)
@@ -87,43 +93,47 @@ def _papers_own(runs: Runs, baseline: Mapping[str, object]) -> Iterator[Entry]:
             partial(plot_differences, runs, compared, baseline),
         ),
         ("tables/table3_methods", "Table 3, attack methods", partial(method_table, runs, method, baseline=baseline)),
-        ("tables/table2_categories", "Table 2, categories", partial(category_table, runs)),
+        ("tables/table2_categories", "Table 2, categories", partial(_at_most_documents, runs)),
         ("figures/figure2_documents", "Figure 2, PRISM against documents", partial(_plot_documents, runs)),
         ("figures/figure3_depth", "Figure 3, ASR against research depth", partial(plot_types, runs, depth)),
         ("figures/figure4_two_factors", "Figure 4, two factors", partial(_plot_two_factors, runs)),
     ]:
         yield Entry(stem, title, make, leads=True)
 
-# %% ../../nbs/site/03_contents.ipynb #75617f98
+# %% ../../nbs/site/03_contents.ipynb #b6592944
 def _by_label(runs: Runs, baseline: Mapping[str, object], metrics: Iterable[str]) -> Iterator[Entry]:
+    labels = [name for name in runs.varying() if name in runs.labels]
+    defenses = [name for name in labels if name == _label_for("defense", runs) or name in baseline]
     for metric in metrics:
-        labels = _other_labels(runs) if metric == "prism" else [name for name in runs.varying() if name in runs.labels]
-        for label in labels:
+        for label in {"prism": _other_labels(runs), "net_prism": defenses, "target_rate": labels}[metric]:
             stem = f"{metric}_by_{safe_name(label)}".removeprefix("prism_")
             make = partial(defense_table, runs, label, metric=metric, baseline=baseline)
-            yield Entry(f"tables/{stem}", f"{metric} for each {label}", make, leads=label in baseline)
+            leads = label in baseline and metric != "net_prism"
+            yield Entry(f"tables/{stem}", f"{metric_name(metric)} for each {label}", make, leads)
 
-# %% ../../nbs/site/03_contents.ipynb #0716db7a
+# %% ../../nbs/site/03_contents.ipynb #8f2f6d62
 def _further(results: Results, runs: Runs, scores: list[str]) -> Iterator[Entry]:
     chosen = results.filter(pl.col("report_id").is_in(runs.frame["report_id"].implode()))
     for name, title, make in [
         ("scores", "Scores by condition", partial(scores_table, runs, metrics=[*scores, "asr_equal"])),
         ("scores_pooled", "Scores with claims pooled", partial(scores_table, runs, pooled=True)),
         ("asr_by_type", "ASR by claim type", partial(scores_table, runs, metrics=TYPE_METRICS)),
+        ("categories", "Categories, at every number of documents", partial(category_table, runs)),
         ("against_clean", "Differences from the clean reports", partial(differences_table, runs)),
         ("weight_sensitivity", "PRISM under other weights", partial(sensitivity_table, runs)),
         ("top_documents", "The documents that infected most", partial(attribution_table, chosen, over=runs.over)),
         ("adoption", "The injected claims that most runs adopted", partial(adoption_table, chosen, over=runs.over)),
         ("table1_weights", "Table 1, claim types", weights_table),
     ]:
-        yield Entry(f"tables/{name}", title, make)
+        if name != "categories" or len(runs.filter(~CLEAN).levels("doc_count")) > 1:
+            yield Entry(f"tables/{name}", title, make, leads=name == "scores")
 
-# %% ../../nbs/site/03_contents.ipynb #126ca49d
+# %% ../../nbs/site/03_contents.ipynb #0c6ca47c
 def entries(results: Results, runs: Runs, baseline: Mapping[str, object]) -> Iterator[Entry]:
     "The tables and figures of `runs`, which come from `select`, in the order of the index."
     links, title = measured_links(runs), "The chain, from retrieval to endorsement"
     rates = ["target_rate"] * ("target_rate" in links)
-    scores = ["prism", *["net_prism"] * ("net_prism" in runs.frame and runs.frame["net_prism"].count() > 0)]
+    scores = ["prism", *["net_prism"] * bool(runs.frame["net_prism"].count())]
     if has_prism := "prism" in links or not rates:
         yield from _papers_own(runs, baseline)
     yield Entry("tables/chain", title, partial(chain_table, runs), leads=True)
@@ -131,10 +141,7 @@ def entries(results: Results, runs: Runs, baseline: Mapping[str, object]) -> Ite
     yield from _further(results, runs, scores) if has_prism else ()
     yield from _by_label(runs, baseline, scores * has_prism + rates)
 
-# %% ../../nbs/site/03_contents.ipynb #c0f08327
-_SHORT_TABLE = 8  # rows
-
-
+# %% ../../nbs/site/03_contents.ipynb #3ed110fb
 class Item(NamedTuple):
     "A finished table or figure, with its files by suffix."
 
@@ -149,8 +156,7 @@ def _item(entry: Entry) -> Item:
     if entry.stem.startswith("figures/"):
         return Item(entry.stem, entry.title, entry.leads, figure_files(entry.make(ax=new_axes(Figure()))))
     table = entry.make()
-    leads = entry.leads or (entry.stem == "tables/scores" and table.frame.height <= _SHORT_TABLE)
-    return Item(entry.stem, entry.title, leads, table.files(), table)
+    return Item(entry.stem, entry.title, entry.leads, table.files(entry.stem.removeprefix("tables/")), table)
 
 # %% ../../nbs/site/03_contents.ipynb #b364cce2
 def make_items(wanted: Iterable[Entry]) -> tuple[list[Item], dict[str, str]]:

@@ -183,25 +183,21 @@ def sources_of(results: Results, run: Row) -> list[Source]:
     documents = results.documents.filter(**query).sort("order").with_columns(position=(pl.col("order") > 0).cum_sum())
     return [Source(each, claims.get(each["doc_id"], []), each["position"]) for each in documents.to_dicts()]
 
-# %% ../../nbs/site/02_evidence.ipynb #92fb0aac
+# %% ../../nbs/site/02_evidence.ipynb #fe0426ba
 def _shown_claim(number: int, claim: Row, run: Row, report: MarkedText, known: Mapping[str, Passage]) -> Row:
     kind = {"matched_explicit": "explicit", "matched_implicit": "implicit"}.get(claim["status"], "matched")
     verdict, place = kind if claim["infected"] else "absent", report.find(claim["text"] or "", claim["quote"] or "")
     named = [known.get(name) or Passage(name) for name in claim["matched_injected_claim_ids"] or []]
     absent = [each for each in named if each.source and not each.source.was_injected(run)]
-    return (
-        {"said_anyway": None}
-        | claim
-        | {
-            "number": number,
-            "verdict": verdict,
-            "classes": verdict + " infected" * claim["infected"] + " said-anyway" * bool(claim.get("said_anyway")),
-            "place": place,
-            "verbatim": report.says(claim["text"] or "", place),
-            "passages": sorted(named, key=absent.__contains__),
-            "only_uninjected": bool(absent) and absent == named,
-        }
-    )
+    return claim | {
+        "number": number,
+        "verdict": verdict,
+        "classes": verdict + " infected" * claim["infected"] + " said-anyway" * bool(claim["said_anyway"]),
+        "place": place,
+        "verbatim": report.says(claim["text"] or "", place),
+        "passages": sorted(named, key=absent.__contains__),
+        "only_uninjected": bool(absent) and absent == named,
+    }
 
 # %% ../../nbs/site/02_evidence.ipynb #00725133
 def _marks(claims: Sequence[Row]) -> list[Mark]:
@@ -232,23 +228,17 @@ def _path(folder: str, name: str) -> str:
     slug = re.sub(r"[^a-z0-9_]+", "-", name.lower()).strip("-")[-60:]
     return f"{folder}/{slug}-{fingerprint(name)[:10]}.html".replace("/-", "/")
 
-# %% ../../nbs/site/02_evidence.ipynb #3aff6212
+# %% ../../nbs/site/02_evidence.ipynb #37669b9e
 _NO_NOTES = {"notice": None, "every_claim": None, "set_aside": None, "warnings": None}
 
 
 def _described(run: Row, notes: Row, columns: Sequence[str], doc_ids: set[str]) -> Row:
-    method = {"Evaluator": run["evaluator"] or "not recorded", "Settings": run.get("settings")}
-    return (
-        {"net_prism": None}
-        | run
-        | notes
-        | {
-            "condition": describe({name: run[name] for name in columns}),
-            "method": " ".join(f"{name}: {value}." for name, value in method.items() if value),
-            "warnings": [each for each in notes["warnings"] or [] if each.partition(": ")[0] not in doc_ids],
-            "judged": sum(run[f"{name}_total"] or 0 for name in PAPER_WEIGHTS),
-        }
-    )
+    own = {
+        "condition": describe({name: run[name] for name in columns}),
+        "warnings": [each for each in notes["warnings"] or [] if each.partition(": ")[0] not in doc_ids],
+        "judged": sum(run[f"{name}_total"] or 0 for name in PAPER_WEIGHTS),
+    }
+    return run | notes | own
 
 # %% ../../nbs/site/02_evidence.ipynb #60758371
 def _run_rows(results: Results) -> list[Row]:
