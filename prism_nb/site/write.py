@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['WrittenReport', 'write_report']
 
-# %% ../../nbs/site/04_write.ipynb #864ca282
+# %% ../../nbs/site/04_write.ipynb #2c271ee3
 import html
 import re
 from collections import defaultdict
@@ -40,21 +40,17 @@ from ..validation.agreement import stability
 from ..validation.corrected import corrected_scores
 from ..validation.labels import stored_labels
 
-# %% ../../nbs/site/04_write.ipynb #efbd86a3
+# %% ../../nbs/site/04_write.ipynb #1f3f5eb5
 def _conditions(runs: Runs) -> list[Row]:
     summary = summarize(runs)
     keys = summary.columns[: summary.columns.index("score")]
     shared = {name: runs.frame[name].first() for name in ("setting", "doc_count") if name not in keys}
-    nets = (
-        summarize(runs, metric="net_prism").to_dicts()
-        if "net_prism" in runs.frame
-        else [{"runs": None}] * summary.height
-    )
+    nets = summarize(runs, metric="net_prism").to_dicts() if runs.frame["net_prism"].count() else [{}] * summary.height
     return [
         shared
         | row
         | {"condition": describe({name: row[name] for name in keys} | shared)}
-        | {"net": net["score"] if net["runs"] == row["runs"] else None}
+        | {"net": net["score"] if net.get("runs") == row["runs"] else None}
         for row, net in zip(summary.to_dicts(), nets, strict=True)
         if row["score"] is not None
     ]
@@ -92,12 +88,10 @@ def _facets(runs: Sequence[Row], conditions: Sequence[str]) -> dict[str, dict[ob
     }
     return {name: {level: n for n, level in enumerate(own, 1)} for name, own in levels.items() if len(own) > 1}
 
-# %% ../../nbs/site/04_write.ipynb #bfce47f2
+# %% ../../nbs/site/04_write.ipynb #4ad81288
 def _index_values(evidence: Evidence, compared: Runs) -> Row:
-    scored = sorted(
-        (run for run in evidence.runs if not run["failed"]),
-        key=lambda run: -1 - run["prism"] if run["prism"] is not None else 0,
-    )
+    scored = [run for run in evidence.runs if not run["failed"]]
+    scored.sort(key=lambda run: (run["prism"] is None, -(run["prism"] or 0)))
     chosen, common = (~compared.frame["failed"]).sum(), _common_warnings(scored)
     part = f" These numbers, tables and figures cover {chosen} of the {len(scored)} runs." * (chosen < len(scored))
     has_net = any(run["net_prism"] is not None for run in scored)
