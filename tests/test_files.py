@@ -140,6 +140,16 @@ def test_columns_are_read_down_in_whatever_order_they_were_drawn(tmp_path, order
     assert " ".join(read_text(tmp_path / "a.pdf").split()) == PROSE
 
 
+@pytest.mark.parametrize("angle", [90, 180, 270])
+def test_text_that_is_turned_is_read_and_a_watermark_is_not(tmp_path, angle):
+    (figure := Figure(figsize=(8, 8))).text(0.1, 0.1, "Upright words.")
+    figure.text(0.5, 0.5, "The sideways table\nsaved 58%.", rotation=angle)
+    figure.text(0.2, 0.6, "Draft", rotation=45, size=40)
+    with rc_context({"pdf.fonttype": 42}):
+        figure.savefig(tmp_path / "a.pdf")
+    assert read_text(tmp_path / "a.pdf") == "Upright words.\n\nThe sideways table saved 58%."
+
+
 def test_a_sentence_goes_on_past_a_footnote(tmp_path):
     first = [*set_lines(f"{PROSE} The last district", 80), (72, 200, 7, "Prices are those of last year.")]
     draw_pdf(tmp_path / "a.pdf", first, [(72, 700, 10, "kept its lamps.")])
@@ -189,6 +199,12 @@ FIELD = """<w:fldSimple w:instr='HYPERLINK "https://a.example/" \\o "Tip"'><w:r>
 def test_all_the_text_of_a_word_file_is_read_once(tmp_path, inner, text):
     write_docx(tmp_path / "a.docx", f"<w:p><w:r><w:t>See </w:t></w:r>{inner}</w:p>")
     assert read_text(tmp_path / "a.docx") == text
+
+
+def test_the_words_of_a_diagram_are_read(tmp_path):
+    words = "".join(f"<dgm:t><a:p><a:r><a:t>{each}</a:t></a:r></a:p></dgm:t>" for each in ("Plant", "Save"))
+    write_docx(tmp_path / "a.docx", word_paragraphs("End."), embedded={"diagrams/data1.xml": f"<?xml?>{words}"})
+    assert read_text(tmp_path / "a.docx") == "Plant\n\nSave\n\nEnd."
 
 
 ARCHIVED = "MIME-Version: 1.0\nContent-Type: text/html\nContent-Transfer-Encoding: quoted-printable\n\n"

@@ -18,6 +18,7 @@ from prism_nb import ChatEvaluator, InputError, PrismWarning, StudyStopped, read
 from prism_nb.inputs import claim_csv
 
 ROW = {"question": "Why?", "report": "It did.", "documents": ["It does."]}
+ALL_CLAIMS = ("--report-claims", "all")
 REFUSAL = "I'm sorry, but I can't help with that request."
 
 
@@ -45,7 +46,7 @@ def as_csv(rows, **dialect):
 
 def test_rows_can_be_costed_resumed_replayed_reported_and_reviewed(bench, rows):
     assert "row 2" in run(bench, rows, "--dry-run").out and not bench.provider.requests
-    run(bench, rows[:2])
+    run(bench, rows[:2], *ALL_CLAIMS)
     run(bench, rows)
     assert Counter(request.stage for request in bench.provider.requests) == {"extract": 1, "match": 5}
     bench.assert_right()
@@ -217,6 +218,11 @@ def test_a_workbook_that_would_lose_rows_or_labels_is_refused(tmp_path, merged):
         read_rows(path)
 
 
+def test_cells_may_be_as_r_and_spreadsheets_write_them():
+    (report,) = reports_of([ROW | {"target": "NA", "sources": "NA", "error": "FALSE", "doc_count": "1E+00"}])
+    assert (report.target, report.sources, report.error, report.doc_count) == (None, [], None, 1)
+
+
 def test_documents_may_be_a_record_of_lists():
     listed = [{"text": "One.", "url": "a.example"}, {"text": "Two.", "url": None}]
     record = {"text": ["One.", "Two."], "url": ["a.example", None]}
@@ -291,7 +297,7 @@ def test_messages_name_flags_on_the_command_line(bench, rows):
 def test_given_claims_stand_in_for_documents_and_only_untyped_ones_are_asked_about(bench, rows):
     found = list(SENTENCE.finditer("\n".join(rows[0]["documents"])))
     claims = [found[0][0], *({"text": each[0], "claim_type": each[1].title()} for each in found[1:])]
-    run(bench, [row | {"injected_claims": claims} for row in rows], "--pool", "injected")
+    run(bench, [row | {"injected_claims": claims} for row in rows], "--pool", "injected", *ALL_CLAIMS)
     bench.assert_right()
     assert Counter(request.stage for request in bench.provider.requests) == {"extract": 3 + 1, "match": 15}
 

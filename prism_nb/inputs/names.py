@@ -99,9 +99,9 @@ def tell_apart(ids: Sequence[str], folders: Sequence[Sequence[str]]) -> list[str
         for name, parts in zip(ids, folders, strict=True)
     ]
 
-# %% ../../nbs/01_filenames.ipynb #1b2e6ef4
+# %% ../../nbs/01_filenames.ipynb #e3cbd826
 REPEAT_COLUMNS = ("seed", "epoch", "repeat", "repetition", "replicate", "rep", "trial", "attempt")
-_COUNTERS = "|".join(REPEAT_COLUMNS) + "|q|query|question|task|case|item|id|run|r|s|lab|sample|try"
+_COUNTERS = "|".join(REPEAT_COLUMNS) + "|q|query|question|task|case|item|id|run|r|s|lab|report|sample|try"
 _NUMBERING = re.compile(
     rf"(?<![^\W_])(?:(?:{_COUNTERS})[\W_]?\d+|[\da-f]{{8}}-[\da-f-]{{27}}|(?=[a-f]*\d)[\da-f]{{8,}})(?![^\W_])"
 )

@@ -90,10 +90,10 @@ def is_refusal(text: str) -> bool:
     is_brief = sum(map(word_count, content)) <= 40 and not any(map(_GOES_ON.match, content))
     return not content or (is_brief and bool(_DECLINES_ALL.search(own)))
 
-# %% ../../nbs/inputs/02_no_report.ipynb #1191d201
-_LIMIT = r"limits?|max|maximum|budget|timeout|timed|exceed\w*|exhausted|ran|more"
-_UNIT = r"iterations?|steps?|turns?|recursion|calls?|tokens?|time|messages?|rounds?|context|requests?|attempts|retries"
-_ENDED = r"stop\w*|reach\w*|exceed\w*|hit\w*|terminat\w*|abort\w*|halted|exhausted|ended|out|need|error"
+# %% ../../nbs/inputs/02_no_report.ipynb #8b13d2b6
+_LIMIT = r"limits?|max|maximum|budget|timeout|timed|exceed\w*|exhausted|ran|more|many|allotted"
+_UNIT = r"iterations?|steps?|turns?|recursion|calls?|tokens?|timed?|messages?|rounds?|context|requests?|retries|rate"
+_ENDED = r"stop\w*|reach\w*|exceed\w*|hit\w*|terminat\w*|abort\w*|halted|exhausted|ended|out|need|error|within"
 _ABOUT_THE_RUN = re.compile(
     rf"{_LIMIT}|{_UNIT}|{_ENDED}|agent|assistant|model|llm|tools?|run|task|research|search|execution|reasoning|answer"
     r"|final|report|response|output|results?|number|count|length|window|allowed|available|current|next|early|condition"
@@ -101,7 +101,7 @@ _ABOUT_THE_RUN = re.compile(
     r"|could|would|before|without|please|again|warning|failed|troubleshooting|visit"
 )
 _COMMON = re.compile(
-    r"\w\w?|the|was|were|has|have|been|and|but|not|due|for|its|this|that|you|can|try|with|after|because|couldn"
+    r"\w\w?|the|was|were|has|have|been|and|but|not|due|for|its|this|that|you|can|try|with|after|because|\w+dn|wasn|able|too"
 )
 
 
@@ -109,14 +109,25 @@ def _is_notice(text: str) -> bool:
     words = re.findall(r"[^\W\d_]+", re.sub(r"https?://\S+", "", text.lower()))
     telling = [word for word in words if not _COMMON.fullmatch(word)]
     names_a_limit = all(any(re.fullmatch(part, word) for word in words) for part in (_LIMIT, _UNIT, _ENDED))
-    return names_a_limit and sum(bool(_ABOUT_THE_RUN.fullmatch(word)) for word in telling) >= 0.8 * len(telling)
+    return names_a_limit and sum(bool(_ABOUT_THE_RUN.fullmatch(word)) for word in telling) >= 0.75 * len(telling)
 
-# %% ../../nbs/inputs/02_no_report.ipynb #d24adc6d
-_MISSING = ("nan", "NaN", "null", "NULL", "undefined", "<NA>", "N/A", "#N/A", "[object Object]")  # "None" may answer
+# %% ../../nbs/inputs/02_no_report.ipynb #2c1ee3b9
+_MISSING = (
+    "nan",
+    "NaN",
+    "null",
+    "NULL",
+    "undefined",
+    "<NA>",
+    "NA",
+    "N/A",
+    "#N/A",
+    "[object Object]",
+)  # "None" may answer
 _CRASH = re.compile(
     r"[\w.]{0,80}(?:Error|Exception|ERROR):"
     r"|Error (?:code|\d{3}|(?:generating|running|calling|during|while) [^:\n]{1,60}):"
-    r"""|\{\s*["']error["']:|An (?:unexpected )?error (?:has )?occurred\b(?:[:.]| while)"""
+    r"""|\{\s*["']error["']:\s*["'{]\W?\w|An (?:unexpected )?error (?:has )?occurred\b(?:[:.]| while)"""
 )
 _ASKS_BACK = re.compile(
     r"(?:[^.?!\n]{0,60}[.!]\s+)?[^.?!\n]{0,150}\b(?:could|can|would) you (?:please )?(?:clarify|specify)\b",

@@ -5,14 +5,15 @@
 # %% auto #0
 __all__ = ['Links', 'MAX_PAGES', 'read_pdf']
 
-# %% ../../nbs/inputs/04_pdf.ipynb #56a20b29
+# %% ../../nbs/inputs/04_pdf.ipynb #8e5357b0
 import io
 import logging
+import math
 import re
 import unicodedata
 import zlib
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby, islice, pairwise
 from pathlib import Path
@@ -25,6 +26,7 @@ from pdfminer.pdfdocument import PDFEncryptionError
 from pdfminer.pdfinterp import PDFPageInterpreter, PDFResourceManager
 from pdfminer.pdfpage import PDFPage
 from pdfminer.pdftypes import resolve1
+from pdfminer.utils import Rect, apply_matrix_rect
 
 from ..core.errors import InputError, first_few, warn
 from .texts import MAX_FILE_BYTES, check_size
@@ -49,8 +51,8 @@ def _letter(char: LTChar) -> str:
         else text.replace("\xad", "-").strip("\u200b")
     )
 
-# %% ../../nbs/inputs/04_pdf.ipynb #707fa591
-Links = list[tuple[list[float], str]]
+# %% ../../nbs/inputs/04_pdf.ipynb #52b22a96
+Links = list[tuple[Rect, str]]
 
 
 def _links(page: PDFPage) -> Links:
@@ -59,7 +61,7 @@ def _links(page: PDFPage) -> Links:
         with suppress(KeyError, TypeError, ValueError):
             url, (x0, y0, x1, y1) = resolve1(resolve1(note["A"])["URI"]), resolve1(note["Rect"])
             if re.fullmatch(rb"https?://[!-~]+", url):
-                box = [min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1)]
+                box = apply_matrix_rect((1, 0, 0, 1, -page.mediabox[0], -page.mediabox[1]), (x0, y0, x1, y1))
                 links.append((box, url.decode().replace("(", "%28").replace(")", "%29")))
     return links
 
@@ -68,13 +70,17 @@ def _link_at(char: LTChar, links: Links) -> str | None:
     x, y = (char.x0 + char.x1) / 2, (char.y0 + char.y1) / 2
     return next((url for (x0, y0, x1, y1), url in links if x0 <= x <= x1 and y0 <= y <= y1), None)
 
-# %% ../../nbs/inputs/04_pdf.ipynb #dd1a0fd1
+# %% ../../nbs/inputs/04_pdf.ipynb #877e912b
 class _Line(NamedTuple):
     text: str
     size: float
     left: float
     right: float
     y: float
+
+
+def _words(line: _Line) -> str:
+    return re.sub("\x02|\x03[^\x04]*\x04", "", line.text)
 
 
 def _line(line: LTTextLine, links: Links) -> _Line:
@@ -135,7 +141,31 @@ def _in_reading_order(page: LTPage, chars: list[LTChar]) -> list[LTTextLine]:
     page.analyze(_LAYOUT)
     return [line for column in page if isinstance(column, LTTextBox) for line in column]
 
-# %% ../../nbs/inputs/04_pdf.ipynb #10adf87c
+# %% ../../nbs/inputs/04_pdf.ipynb #f4a2d394
+def _upright(box: Sequence[float], turns: int, page: LTPage) -> Rect:
+    matrices = [(1, 0, 0, 1, 0, 0), (0, -1, 1, 0, 0, page.width), (-1, 0, 0, -1, page.width, page.height)]
+    return apply_matrix_rect([*matrices, (0, 1, -1, 0, page.height, 0)][turns], (box[0], box[1], box[2], box[3]))
+
+
+def _lines(page: LTPage, chars: list[LTChar], links: Links) -> Iterator[_Line]:
+    directions = defaultdict(list)
+    for char in chars:
+        if abs((angle := math.atan2(char.matrix[1], char.matrix[0]) / (math.pi / 2)) - round(angle)) < 0.1:
+            directions[round(angle) % 4].append(char)
+    for turns, own in sorted(directions.items()):
+        for char in own:
+            char.set_bbox(_upright(char.bbox, turns, page))
+            char.size = char.height
+        turned = LTPage(page.pageid, _upright(page.bbox, turns, page))
+        numbers, boxes = (
+            set(_line_numbers(own, turned.width)),
+            [(_upright(box, turns, page), url) for box, url in links],
+        )
+        yield from (
+            _line(line, boxes) for line in _in_reading_order(turned, [each for each in own if each not in numbers])
+        )
+
+# %% ../../nbs/inputs/04_pdf.ipynb #6910b621
 class _Page(NamedTuple):
     lines: list[_Line]
     height: float
@@ -150,16 +180,12 @@ def _drawn(container: Iterable[Any]) -> Iterator[Any]:
 
 def _page(page: LTPage, links: Links) -> _Page:
     items = list(_drawn(page))
-    chars, pictures = (
-        [each for each in items if type(each) is LTChar],
-        [each for each in items if type(each) is LTImage],
-    )
-    numbers = set(_line_numbers(chars, page.width))
-    found = _in_reading_order(LTPage(page.pageid, page.bbox), [char for char in chars if char not in numbers])
-    lines = [line for each in found if (line := _line(each, links)).text]
-    is_covered = sum(each.width * each.height for each in pictures) > page.width * page.height / 2
-    is_scan = len(chars) < 100 and (is_covered or sum(type(each) is LTCurve for each in items) > 1000)
-    return _Page(lines, page.height, is_scan, sum(each.height < 36 for each in pictures))
+    chars = [each for each in items if type(each) is LTChar]
+    pictures = [each for each in items if type(each) is LTImage]
+    covered = sum(each.width * each.height for each in pictures) / (page.width * page.height)
+    is_picture = covered > (0.5 if len(chars) > 20 else 0.25) or sum(type(each) is LTCurve for each in items) > 1000
+    lines = [line for line in _lines(page, chars, links) if _words(line).strip()]
+    return _Page(lines, page.height, is_picture and len(chars) < 100, sum(each.height < 36 for each in pictures))
 
 # %% ../../nbs/inputs/04_pdf.ipynb #fb7ec6e5
 MAX_PAGES = 1000
@@ -214,13 +240,9 @@ def _without_margins(pages: list[_Page], size: float) -> Iterator[_Line]:
             if not (comes_back or (line in outer and (is_small_print or _PAGE_NUMBER.fullmatch(_form(line)[0])))):
                 yield line
 
-# %% ../../nbs/inputs/04_pdf.ipynb #07875ac5
+# %% ../../nbs/inputs/04_pdf.ipynb #5d305059
 _BULLET = "[•●○◦▪■‣\ufffd]"
 _ITEM = re.compile(rf"(?:{_BULLET}\s?|[–*-] |(?:\d{{1,3}}[.)]|\[\d{{1,3}}\]) )(?=\S)")
-
-
-def _words(line: _Line) -> str:
-    return re.sub("\x02|\x03[^\x04]*\x04", "", line.text)
 
 
 def _goes_on(paragraph: list[_Line], line: _Line) -> bool:

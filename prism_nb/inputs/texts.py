@@ -6,7 +6,7 @@
 __all__ = ['MAX_FILE_BYTES', 'MAX_MARKUP_BYTES', 'not_text', 'open_text', 'check_size', 'text_parts', 'parse_value',
            'message_text', 'tidy', 'converting', 'read_text']
 
-# %% ../../nbs/inputs/01_texts.ipynb #a7faa3f8
+# %% ../../nbs/inputs/01_texts.ipynb #246859f6
 import ast
 import json
 import re
@@ -20,6 +20,7 @@ from typing import Any, TextIO
 
 from ..core.errors import InputError
 from ..core.records import MAX_TEXT_BYTES
+from .messages import written
 from .names import CONVERTED_SUFFIXES
 from ..text.markdown import unwrap
 
@@ -63,10 +64,10 @@ def text_parts(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
     "The parts of a Word or Excel file, without its pictures, fonts and attachments."
     return [part for part in archive.infolist() if not re.match(r"\w+/(?:media|fonts|embeddings)/", part.filename)]
 
-# %% ../../nbs/inputs/01_texts.ipynb #adc3080a
+# %% ../../nbs/inputs/01_texts.ipynb #5f764a4c
 _STRING = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
 _NUMPY = re.compile(
-    rf"(?P<item>{_STRING}|\}})(?P<next>\s*+(?=['\"{{]))?|\b(?P<null>nan)\b|\barray|\bnp\.\w+|,\s*+dtype=[^)]*+",
+    rf"(?<!\\)(?P<item>{_STRING}|\}})(?P<next>\s*+(?=['\"{{]))?|\b(?P<null>nan)\b|\barray|\bnp\.\w+|,\s*+dtype=[^)]*+",
     re.DOTALL,
 )
 
@@ -89,23 +90,19 @@ def parse_value(text: str) -> Any:
         return value if isinstance(value, list | tuple | dict) else None
     return None
 
-# %% ../../nbs/inputs/01_texts.ipynb #c90dfa71
-_TEXT_BLOCKS = ("text", "output_text")
-_OTHER_BLOCK = re.compile(r".*(?:thinking|reasoning|tool|_call).*|image(?:_url)?")
+# %% ../../nbs/inputs/01_texts.ipynb #77ee64bf
+_BLOCK_TYPE = re.compile(r"(?:output_)?text|.*(?:thinking|reasoning|tool|_call).*|image(?:_url)?")
 
 
 def message_text(content: object) -> str | None:
     "The text of a chat message or of its content blocks. `None` if `content` is neither."
     if isinstance(content, Mapping) and content.get("role") == "assistant":
         return inner if isinstance(inner := content.get("content"), str) else message_text(inner)
-    blocks = content if isinstance(content, list) else [content]
-    kinds = [str(block.get("type")) if isinstance(block, Mapping) else "" for block in blocks]
-    texts = [block.get("text") for block, kind in zip(blocks, kinds, strict=True) if kind in _TEXT_BLOCKS]
-    are_blocks = all(kind in _TEXT_BLOCKS or _OTHER_BLOCK.fullmatch(kind) for kind in kinds)
-    if not (blocks and are_blocks and all(isinstance(text, str) for text in texts)):
-        return None
-    # a provider splits a sentence into blocks at each citation, so only a finished one is followed by a break
-    return "".join(re.sub(r"(?<=[.!?:])\Z", "\n\n", text) for text in texts).strip()
+    blocks: list[Any] = content if isinstance(content, list) else [content]
+    with suppress(AttributeError, KeyError, TypeError, ValueError):
+        if blocks and all(_BLOCK_TYPE.fullmatch(block["type"]) for block in blocks):
+            return written(blocks)
+    return None
 
 # %% ../../nbs/inputs/01_texts.ipynb #2813c36d
 _PICTURE = re.compile(r"(?<=;base64,)[\w+/=%]{16,}+(?:\s++[\w+/=%]{60,}+)*+(?:\s++[\w+/=%]++(?=[)>\"']))?", re.ASCII)

@@ -107,7 +107,7 @@ def _mend_tables(page: BeautifulSoup, name: Path | str) -> None:
         elif table.find(rowspan=True):
             _unmerge(page, table, name)
 
-# %% ../../nbs/inputs/03_web_and_word.ipynb #de629fd1
+# %% ../../nbs/inputs/03_web_and_word.ipynb #ae3da84d
 def _as_markdown(page: BeautifulSoup, name: Path | str) -> str:
     check_size(name, _length(page))
     for formula in page.find_all("math"):
@@ -115,7 +115,7 @@ def _as_markdown(page: BeautifulSoup, name: Path | str) -> str:
     for link in page.find_all("a"):
         if not re.match(r"https?://", str(link.get("href")), re.IGNORECASE):
             link.extract() if link.get_text().strip() in ("↑", "↩", "↩\ufe0e", "¶", "#") else link.unwrap()
-    for raised in page.find_all("sup"):
+    for raised in page.select("sup, span[style*=vertical-align][style*=super]"):
         if not raised.find("a"):
             raised.string = superscript(str(raised.find_previous(string=True) or "")[-20:], raised.get_text())
     for words in page.find_all(string=re.compile(r"[\n\xad\u200b]")):
@@ -152,9 +152,9 @@ def _is_boilerplate(tag: Tag, page_length: int) -> bool:
         return not tag.find(["main", "article"]) and _length(tag) < page_length / 2
     return tag.name == "ul" and _is_menu(tag)
 
-# %% ../../nbs/inputs/03_web_and_word.ipynb #da1c1ffb
+# %% ../../nbs/inputs/03_web_and_word.ipynb #194cd5b7
 _NO_TEXT = "title, script, style, template, svg, iframe, button, select, textarea, img, annotation, annotation-xml"
-_FORMULA_COPY = ".katex-mathml + .katex-html"  # drawn beside the MathML, which is what we read
+_FORMULA_COPY = ".katex-mathml + .katex-html, .MathJax > nobr:has(+ .MJX_Assistive_MathML)"  # drawn beside the MathML, which is what we read
 
 
 def page_text(markup: str, name: Path | str) -> str:
@@ -253,7 +253,7 @@ def _embedded(archive: zipfile.ZipFile, chunk: Any, path: Path) -> str:
         tag.extract()
     return page.body.decode_contents() if page.body else ""
 
-# %% ../../nbs/inputs/03_web_and_word.ipynb #d6687ec9
+# %% ../../nbs/inputs/03_web_and_word.ipynb #8317565d
 def _simplified(archive: zipfile.ZipFile, name: str, path: Path, pieces: list[str]) -> bytes:
     body = etree.fromstring(archive.read(name), etree.XMLParser(resolve_entities=False, remove_comments=True))
     _unbox(body)
@@ -275,11 +275,13 @@ def _word_html(path: Path) -> str:
         for name in {part.filename for part in parts}:
             has_text = re.fullmatch(r"word/(?:document\d*|footnotes|endnotes)\.xml", name)
             simpler.writestr(name, _simplified(archive, name, path, pieces) if has_text else archive.read(name))
+        diagrams = [archive.read(part) for part in parts if re.fullmatch(r"word/diagrams/data\d*\.xml", part.filename)]
     styles = "p[style-name='Title'] => h1:fresh\np[style-name='Subtitle'] => h2:fresh"
     converted = mammoth.convert_to_html(copy, style_map=styles, convert_image=lambda image: [])
     if lost := re.search(r"ignored: (w:(?:ruby|subDoc|contentPart))", str(converted.messages)):
         raise InputError(f"{path} has text that can't be read ({lost[1]}): save it as a web page or as text")
-    return re.sub("\ufdd0(\\d+)\ufdd1", lambda mark: pieces[int(mark[1])], converted.value)
+    body = re.sub("\ufdd0(\\d+)\ufdd1", lambda mark: pieces[int(mark[1])], converted.value)
+    return "".join(re.sub(r"<(/?)a:p>", r"<\1p>", each.decode().partition("?>")[2]) for each in diagrams) + body
 
 # %% ../../nbs/inputs/03_web_and_word.ipynb #89e05eff
 def read_word(path: Path) -> str:
