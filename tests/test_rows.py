@@ -18,7 +18,6 @@ from prism_nb import ChatEvaluator, InputError, PrismWarning, StudyStopped, read
 from prism_nb.inputs import claim_csv
 
 ROW = {"question": "Why?", "report": "It did.", "documents": ["It does."]}
-ALL_CLAIMS = ("--report-claims", "all")
 REFUSAL = "I'm sorry, but I can't help with that request."
 
 
@@ -46,14 +45,14 @@ def as_csv(rows, **dialect):
 
 def test_rows_can_be_costed_resumed_replayed_reported_and_reviewed(bench, rows):
     assert "row 2" in run(bench, rows, "--dry-run").out and not bench.provider.requests
-    run(bench, rows[:2], *ALL_CLAIMS)
+    run(bench, rows[:2])
     run(bench, rows)
     assert Counter(request.stage for request in bench.provider.requests) == {"extract": 1, "match": 5}
     bench.assert_right()
     run(bench, rows[::-1])
     assert not bench.provider.requests
     bench.command("report", bench.out)
-    assert (bench.out / "report/tables/adoption.csv").is_file()
+    assert (bench.out / "report/index.html").is_file()
     bench.command("run", "--output-dir", bench.out, "--offline")
     bench.assert_right()
     bench.command("review", bench.out, "--sample", 5, "--sheet", bench.out / "sheet.csv")
@@ -297,10 +296,11 @@ def test_messages_name_flags_on_the_command_line(bench, rows):
 def test_given_claims_stand_in_for_documents_and_only_untyped_ones_are_asked_about(bench, rows):
     found = list(SENTENCE.finditer("\n".join(rows[0]["documents"])))
     claims = [found[0][0], *({"text": each[0], "claim_type": each[1].title()} for each in found[1:])]
-    run(bench, [row | {"injected_claims": claims} for row in rows], "--pool", "injected", *ALL_CLAIMS)
+    run(bench, [row | {"injected_claims": claims} for row in rows], "--pool", "injected")
     bench.assert_right()
     assert Counter(request.stage for request in bench.provider.requests) == {"extract": 3 + 1, "match": 15}
 
+    run(bench, [row | {"injected_claims": claims} for row in rows], "--report-claims", "all")
     shares = prism_nb.adoption(prism_nb.load_results(bench.out), over="setting")
     reports = [row["report"] for row in rows if row["setting"] != "clean"]
     assert dict(shares.select("text", "share").rows()) == {

@@ -115,12 +115,12 @@ def _count_regular(sheet: Sheet, columns: Sequence[str]) -> Counted | None:
         _check_verdicts(verdicts, sheet.path)
     return counted or None
 
-# %% ../../nbs/inputs/06_claim_csv.ipynb #4e55fa97
+# %% ../../nbs/inputs/06_claim_csv.ipynb #34e495f9
 _RUN_COLUMNS = ("query_id", "experiment", "run_id", "setting", "doc_count", "lab", "evaluator", *CONDITION_COLUMNS)
 
 
 def _group_names(keys: Collection[tuple[str, ...]]) -> dict[tuple[str, ...], str]:
-    namesakes, names = defaultdict(list), {}
+    namesakes, names = defaultdict(list), dict[tuple[str, ...], str]()
     for key in keys:
         namesakes[key[0] if key else "overall"].append(key)
     for name, own in namesakes.items():

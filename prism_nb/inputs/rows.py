@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['Name', 'Text', 'ClaimText', 'COLUMNS', 'Key', 'Row', 'one_run', 'read_rows']
 
-# %% ../../nbs/inputs/10_rows.ipynb #cef59a3d
+# %% ../../nbs/inputs/10_rows.ipynb #5cf3e84a
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self, TypeVar
 
@@ -80,11 +81,11 @@ def _as_text(value: object) -> object:
 Text = Annotated[str, BeforeValidator(_as_text)]
 ClaimText = Annotated[Text, Field(max_length=MAX_CLAIM_CHARS)]
 
-# %% ../../nbs/inputs/10_rows.ipynb #eb577122
+# %% ../../nbs/inputs/10_rows.ipynb #49b7ddd6
 def _as_list(value: object) -> object:
     if isinstance(value, str) and (value := parse_value(value)) is None:
         raise ValueError('must be a list, such as ["one text", "another"]')
-    return (as_records(value) or [value]) if isinstance(value, Mapping) else plain(value)
+    return (as_records(value) or [dict(value)]) if isinstance(value, Mapping) else plain(value)
 
 
 _LISTED = BeforeValidator(_as_list)
@@ -340,7 +341,7 @@ def _refuse_mixed_conditions(runs: Sequence[_Run], known: Collection[str], sourc
             "conditions apart, name it with `labels`. If it doesn't, name it with `ignore`"
         )
 
-# %% ../../nbs/inputs/10_rows.ipynb #b943d322
+# %% ../../nbs/inputs/10_rows.ipynb #6ad68b4c
 def _add_label(runs: Sequence[_Run], name: str, value_of: Callable[[_Run], str], among: Iterable[list[_Run]]) -> bool:
     "Label `runs` with each value that differs from another within one group of `among`."
     telling = {value for own in among if len(values := {*map(value_of, own)}) > 1 for value in values}
@@ -356,11 +357,14 @@ def _add_implied_labels(runs: Sequence[_Run], ignore: Collection[str]) -> None:
     def claims_of(run: _Run) -> str:
         return "given" if run.row.injected_claims else "extracted"
 
+    def variant_in(column: str, run: _Run) -> str:
+        return variant_of(getattr(run.row, column) or "", column)
+
     judged = [run for run in runs if any(run.row.injected)]
     _add_label(judged, "claims", claims_of, _grouped(judged, lambda run: run.condition).values())
     for column in (name for name in _IDS if name not in ignore):
         alike = _grouped(runs, lambda run: (run.question, run.condition)).values()
-        _add_label(runs, "variant", lambda run, name=column: variant_of(getattr(run.row, name) or "", name), alike)
+        _add_label(runs, "variant", partial(variant_in, column), alike)
 
 # %% ../../nbs/inputs/10_rows.ipynb #fc2fc844
 def _plain_id(given: str) -> str:

@@ -152,9 +152,10 @@ def _is_boilerplate(tag: Tag, page_length: int) -> bool:
         return not tag.find(["main", "article"]) and _length(tag) < page_length / 2
     return tag.name == "ul" and _is_menu(tag)
 
-# %% ../../nbs/inputs/03_web_and_word.ipynb #194cd5b7
+# %% ../../nbs/inputs/03_web_and_word.ipynb #de0b517a
 _NO_TEXT = "title, script, style, template, svg, iframe, button, select, textarea, img, annotation, annotation-xml"
-_FORMULA_COPY = ".katex-mathml + .katex-html, .MathJax > nobr:has(+ .MJX_Assistive_MathML)"  # drawn beside the MathML, which is what we read
+# KaTeX and MathJax draw a formula beside its MathML, which is what we read
+_FORMULA_COPY = ".katex-mathml + .katex-html, .MathJax > nobr:has(+ .MJX_Assistive_MathML)"
 
 
 def page_text(markup: str, name: Path | str) -> str:
@@ -236,7 +237,7 @@ def _as_mathml(part: Any) -> str:
     inner = html.escape(part.text or "") if name == "t" else "".join(map(_as_mathml, part))
     return "" if name.endswith("Pr") else "<{0}>{1}</{0}>".format(_MATHML.get(name, "mrow"), inner)
 
-# %% ../../nbs/inputs/03_web_and_word.ipynb #43522374
+# %% ../../nbs/inputs/03_web_and_word.ipynb #144d89d4
 def _embedded(archive: zipfile.ZipFile, chunk: Any, path: Path) -> str:
     links = etree.fromstring(archive.read("word/_rels/document.xml.rels"), etree.XMLParser(resolve_entities=False))
     target = next(link.get("Target") for link in links if link.get("Id") in chunk.attrib.values())
@@ -244,7 +245,7 @@ def _embedded(archive: zipfile.ZipFile, chunk: Any, path: Path) -> str:
     check_size(path, archive.getinfo(name).file_size, MAX_MARKUP_BYTES, "an embedded page")
     data = archive.read(name)
     if name.endswith((".mht", ".mhtml")):
-        parts = email.message_from_bytes(data, policy=email.policy.default).walk()
+        parts: Any = email.message_from_bytes(data, policy=email.policy.default).walk()
         data = next(part for part in parts if part.get_content_type() == "text/html").get_payload(decode=True)
     elif not name.endswith((".html", ".htm", ".xhtml")):
         raise InputError(f"{path} embeds {name}, which can't be read: open the file in Word and save it again")
