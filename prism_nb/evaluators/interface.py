@@ -166,7 +166,7 @@ def blank_task(stage: Stage) -> Task:
 class TooLong(RunFailed):
     "A task, or its answer, doesn't fit the model. The run fails unless the task can be split."
 
-# %% ../../nbs/evaluators/02_interface.ipynb #a9e56251
+# %% ../../nbs/evaluators/02_interface.ipynb #5c61cdc0
 class Evaluator(ABC):
     "The judgment behind the stages. Subclass it to add an evaluator."
 
@@ -190,10 +190,6 @@ class Evaluator(ABC):
     def identity(self, task: Task) -> object:
         "What shapes the answers to tasks of this kind, as JSON values. It is part of their cache keys."
         return self.describe()
-
-    def released_identity(self, task: Task) -> object:
-        "What `identity` gave in an earlier release, if that has changed and its answers still hold. Else `None`."
-        return None
 
     def resume(self, details: Mapping[str, Any]) -> "Evaluator":
         "The evaluator that goes on with an output folder for which `describe` once gave these `details`."

@@ -137,7 +137,7 @@ def _answer_in(entry: dict[str, Any], task: Task) -> Answer[Any]:
     value = task.answer_type.model_validate(entry["answer"])
     return Answer(value, Usage(**entry["usage"]), entry["caveats"], entry.get("set_aside", {}))
 
-# %% ../../nbs/evaluators/04_session.ipynb #8b0d91d0
+# %% ../../nbs/evaluators/04_session.ipynb #871ce5b3
 GRACE_SECONDS = 3
 
 
@@ -172,10 +172,6 @@ class Session:
     async def _answer(self, task: Task, review: Review[A], call: Call) -> Answer[A]:
         if (stage := task.stage) not in self.identities:
             self.identities[stage] = identity_of(self.evaluator, stage)
-            # TRANSITION
-            if type(given := self.evaluator.identity(blank_task(stage))).__name__ == "Fingerprint":
-                self.identities[stage] = str(given)
-            # END
         key = answer_key(self.identities[stage], task, self.salts.get(stage))
         if entry := self.cache.get(key):
             self.ledger.cache_hits += 1

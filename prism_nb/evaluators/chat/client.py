@@ -320,10 +320,42 @@ def _no_response(error: BaseException, url: str, secrets: Secrets) -> Fault:
         return Fault("wait", "the connection broke" + _proxy_advice(url), said=said)
     return Fault("stop", "the client could not make the request", said=said)
 
-# %% ../../../nbs/evaluators/chat/03_client.ipynb #59718273
+# %% ../../../nbs/evaluators/chat/03_client.ipynb #98f0c9df
 MOST_REDIRECTS, CONNECT_SECONDS = 3, 20
 
 
+async def _posted(sdk: Any, body: dict[str, Any], headers: Mapping[str, Any], seconds: float) -> "httpx2.Response":
+    import httpx2
+    import openai
+
+    url, timeout = "/chat/completions", httpx2.Timeout(seconds, connect=CONNECT_SECONDS)
+    options = {"headers": headers, "timeout": timeout, "max_retries": 0, "follow_redirects": False}
+    for _ in range(1 + MOST_REDIRECTS):
+        post = partial(sdk.post, url, body=body, cast_to=httpx2.Response, options=options)
+        try:
+            response: httpx2.Response = await _in_background(post, isinstance(sdk, openai.AsyncOpenAI))
+        except openai.APIStatusError as error:
+            response = error.response
+        if not 300 <= response.status_code < 400:
+            return response
+        url = redirect_target(str(response.request.url), response.headers.get("location", ""))
+    raise Fault("stop", "the endpoint redirects in a circle: check the base URL")
+
+# %% ../../../nbs/evaluators/chat/03_client.ipynb #621c9b70
+def _url_and_key(base_url: str | None, api_key: str | None, client: object) -> tuple[str, str]:
+    if client is None:
+        if base_url is None:
+            raise InputError("a chat evaluator needs base_url or client")
+        return base_url, clean_key(os.environ.get("PRISM_API_KEY", "") if api_key is None else api_key)
+    import openai
+
+    if base_url is not None or api_key is not None:
+        raise InputError("a client has its own URL and key, so give neither base_url nor api_key with it")
+    if not isinstance(client, openai.OpenAI | openai.AsyncOpenAI):
+        raise InputError("client must be an openai.OpenAI or openai.AsyncOpenAI, or one of their Azure forms")
+    return read_address(str(client.base_url)).root, client.api_key
+
+# %% ../../../nbs/evaluators/chat/03_client.ipynb #443a7d17
 class ChatClient:
     "Posts chat requests to `base_url`, or through a ready `openai` `client`, from any thread or event loop."
 
@@ -346,9 +378,10 @@ class ChatClient:
     async def post(self, body: dict[str, Any]) -> tuple[Response, Secrets]:
         "The response to `body`, and the secrets that it may echo. A request that gets no response raises a `Fault`."
         with self._opened() as sdk:
+            headers = _only(self._headers, sdk) if self._is_ours else self._headers
             try:
                 async with asyncio.timeout(self._timeout):
-                    raw = await self._followed(sdk, body)
+                    raw = await _posted(sdk, body, headers, self._timeout)
                 return Response(raw.status_code, raw.headers, raw.text), self._secrets(sdk, raw.request.headers)
             except Fault:
                 raise
@@ -391,36 +424,3 @@ class ChatClient:
         if self._is_ours:
             return Secrets.of(self._headers)
         return Secrets.of(sent, self._headers, sdk.auth_headers, sdk.default_headers, has_unknown=True)
-
-    async def _followed(self, sdk: Any, body: dict[str, Any]) -> "httpx2.Response":
-        import httpx2
-        import openai
-
-        headers = _only(self._headers, sdk) if self._is_ours else self._headers
-        timeout = httpx2.Timeout(self._timeout, connect=CONNECT_SECONDS)
-        options = {"headers": headers, "timeout": timeout, "max_retries": 0, "follow_redirects": False}
-        url = "/chat/completions"
-        for _ in range(1 + MOST_REDIRECTS):
-            post = partial(sdk.post, url, body=body, cast_to=httpx2.Response, options=options)
-            try:
-                response: httpx2.Response = await _in_background(post, isinstance(sdk, openai.AsyncOpenAI))
-            except openai.APIStatusError as error:
-                response = error.response
-            if not 300 <= response.status_code < 400:
-                return response
-            url = redirect_target(str(response.request.url), response.headers.get("location", ""))
-        raise Fault("stop", "the endpoint redirects in a circle: check the base URL")
-
-# %% ../../../nbs/evaluators/chat/03_client.ipynb #621c9b70
-def _url_and_key(base_url: str | None, api_key: str | None, client: object) -> tuple[str, str]:
-    if client is None:
-        if base_url is None:
-            raise InputError("a chat evaluator needs base_url or client")
-        return base_url, clean_key(os.environ.get("PRISM_API_KEY", "") if api_key is None else api_key)
-    import openai
-
-    if base_url is not None or api_key is not None:
-        raise InputError("a client has its own URL and key, so give neither base_url nor api_key with it")
-    if not isinstance(client, openai.OpenAI | openai.AsyncOpenAI):
-        raise InputError("client must be an openai.OpenAI or openai.AsyncOpenAI, or one of their Azure forms")
-    return read_address(str(client.base_url)).root, client.api_key
