@@ -1,4 +1,4 @@
-"""Run the manual's examples. As a script, it also writes what they print into the pages.
+"""Run the manual's examples. As a script, it also writes what they print into the pages, or those named.
 
 A `text` block straight after a `sh` or `python` block is its output. A first or last line "…" stands for the rest.
 The local evaluator's answers are recorded, so that the tests can check every output without loading a model.
@@ -134,19 +134,19 @@ def with_real_outputs(text):
         return EXAMPLE.sub(run, text)
 
 
-def refresh_pages():
+def refresh_pages(pages):
     known = read_recording()
     try:
         with recorded(known) as used:
-            for page in PAGES:
-                print(page.relative_to(ROOT), file=sys.stderr)
+            for page in pages:
+                print(page.name, file=sys.stderr)
                 count, text = len(known), with_real_outputs(page.read_text(encoding="utf-8"))
                 # A test will replay these answers, and so won't see a notice that the models are loading.
                 page.write_text(text if len(known) == count else with_real_outputs(text), encoding="utf-8")
-        known = used
+        known = used if pages is PAGES else known  # only a run of every page shows which answers are not needed
     finally:
         write_recording(known)  # after a broken example too, so that the models' work is not done twice
 
 
 if __name__ == "__main__":
-    refresh_pages()
+    refresh_pages([Path(name).resolve() for name in sys.argv[1:]] or PAGES)
