@@ -39,9 +39,9 @@ def _row(card: Card) -> dict[str, str]:
     cut = {name: f"{text[:_CELL_CHARS]}… (cut)" for name, text in row.items() if len(text) > _CELL_CHARS}
     return row | cut | {"note": "", "annotator": ""}
 
-# %% ../../nbs/validation/05_labelling.ipynb #83c3d9e8
+# %% ../../nbs/validation/05_labelling.ipynb #8d020a88
 def _workbook(rows: list[dict[str, str]]) -> bytes:
-    from xlsxwriter import Workbook
+    from xlsxwriter import Workbook  # type: ignore[import-untyped]
 
     widths = {"claim": 40, "context": 60, "passages": 90, "question": 30, "rule": 40}
     with Workbook(file := io.BytesIO(), {"in_memory": True}) as book:

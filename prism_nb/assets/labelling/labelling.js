@@ -220,7 +220,7 @@ function render({ model, el, isPage = false }) {
 
   part.start.onsubmit = (event) => {
     event.preventDefault();
-    const name = nameField.value.trim();
+    const name = nameField.value.trim().replace(/\s+/g, " ");
     awaited = true;
     name === owner ? hostChanged() : model.send({ annotator: name, answers: {} });
   };
