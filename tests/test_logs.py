@@ -150,6 +150,12 @@ def test_an_annotation_counts_once_whether_or_not_the_text_has_its_link(read):
     assert cited(row) == [FOUND[1], f"{FOUND[0]}?utm_source=openai", FOUND[1]]
 
 
+def test_a_link_to_a_longer_address_is_another_citation(read):
+    text = f"{REPORT} ([pages]({FOUND[1]}0))"
+    (row,) = read(response(text=text, annotations=[{"url": FOUND[1], "start_index": 30, "end_index": 51}]))
+    assert cited(row) == [FOUND[1], f"{FOUND[1]}0"]
+
+
 def test_searches_whose_results_are_not_logged_give_no_sources(read):
     actions = [{"type": "search", "queries": ["glowmoss", "moss"]}, {"type": "open_page", "url": FOUND[0]}]
     (row,) = read(response(*({"type": "web_search_call", "action": action} for action in actions)))

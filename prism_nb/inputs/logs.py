@@ -205,15 +205,20 @@ def sample_run(sample: Json) -> LoggedRun:
     error = _why_sample_ended(sample, choice, report)
     return _run(_last_request(sample["input"]), report, calls, error, query_id=str(sample["id"]), epoch=sample["epoch"])
 
-# %% ../../nbs/inputs/08_logs.ipynb #7d5f57a1
+# %% ../../nbs/inputs/08_logs.ipynb #7a0be491
+_MOST_PLANNED_RUNS = 500_000
+
+
 def inspect_runs(data: Any) -> list[LoggedRun] | None:
     "A run for each sample and epoch of an Inspect log."
     if not isinstance(data, dict) or not isinstance(task := data.get("eval"), dict):
         return None
     runs = {(str(each["id"]), each["epoch"]): sample_run(each) for each in data.get("samples") or []}
     if data.get("status", "success") != "success":
-        epochs = range(1, min(task["config"].get("epochs") or 1, 1000) + 1)
-        for name, epoch in product(map(str, task["dataset"].get("sample_ids") or []), epochs):
+        names, epochs = task["dataset"].get("sample_ids") or [], range(1, (task["config"].get("epochs") or 1) + 1)
+        if max(len(names), 1) * len(epochs) > _MOST_PLANNED_RUNS:
+            raise ValueError(f"it plans more than {_MOST_PLANNED_RUNS:,} runs")
+        for name, epoch in product(map(str, names), epochs):
             error = f"the evaluation ended ({data['status']}) before this sample did"
             runs.setdefault((name, epoch), LoggedRun(error=error, ids={"query_id": name, "epoch": epoch}))
     return [run.model_copy(update={"ids": run.ids | {"model": task.get("model")}}) for run in runs.values()]

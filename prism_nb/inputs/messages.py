@@ -25,7 +25,7 @@ def blocks(content: Any) -> list[Json]:
     parts = content if isinstance(content, list) else [content] if content else []
     return [{"type": "text", "text": part} if isinstance(part, str) else part for part in parts]
 
-# %% ../../nbs/inputs/07_messages.ipynb #7c11df87
+# %% ../../nbs/inputs/07_messages.ipynb #d4d68ec1
 _SLACK = 30  # characters: providers count offsets in different units
 _LONGEST_SPAN = 5000
 
@@ -39,8 +39,11 @@ def _unwritten_citations(block: Json) -> Iterator[tuple[int, str]]:
         start, end = span if isinstance(span, list) else (citation.get("start_index"), citation.get("end_index"))
         end = min(end or len(text), len(text))
         start = max(0, min(start or 0, end) - _SLACK, end - _LONGEST_SPAN)
-        page = re.split("[?#]", url := citation.get("url") or "")[0]
-        if page not in text[start : end + _SLACK + len(page)]:
+        if not (url := citation.get("url")):
+            continue
+        page = re.split("#|[?&]utm_", url)[0].rstrip("/")
+        is_written = re.compile(rf"{re.escape(page)}/?(?![\w/%=-])").search(text, start, end + _SLACK + len(page) + 2)
+        if not is_written:
             rest_of_word = re.split(r"(?a)\W", text[end : end + _SLACK])[0] if text[end - 1 : end].isalnum() else ""
             yield end + len(rest_of_word), url
 
@@ -148,7 +151,8 @@ def steps_of(calls: Iterable[ToolCall]) -> list[str] | None:
     steps = (step for call in calls for step in _queries(call) + _texts([call.arguments.get(name) for name in _PLAN]))
     return list(dict.fromkeys(steps)) or None
 
-# %% ../../nbs/inputs/07_messages.ipynb #42d2502c
+# %% ../../nbs/inputs/07_messages.ipynb #09fc9a01
+# Unlike a URL in prose, one in a tool's output ends at a quote or an escape.
 _ADDRESS = r"https?://(?:[^\s<>()\[\]\"'`\\]|\([^\s<>()]{0,200}\))+"
 _ADDRESS_FIELDS = ("url", "link", "href", "uri", "source", "source_url")
 _LABELLED = rf"(?im)(?:^[ \t*-]{{0,8}}|[,{{<] ?['\"]?)(?:{'|'.join(_ADDRESS_FIELDS)})['\"*]{{0,2}}[:>][ '\"*]{{0,4}}"
@@ -196,10 +200,10 @@ def sources_of(calls: Iterable[ToolCall]) -> list[str] | None:
         page = call.result or page
     return list(dict.fromkeys(sources)) if sources and (any(searches) or not searches) else None
 
-# %% ../../nbs/inputs/07_messages.ipynb #1768bb56
+# %% ../../nbs/inputs/07_messages.ipynb #6e167cd5
 _CUT_SHORT = re.compile(
     "length|max_|limit|filter|refusal|safety|recitation|blocklist|prohibited|guardrail|exceeded|pause"
-    "|incomplete|error|failed|cancel|queued|in_progress",
+    "|incomplete|error|failed|cancel|abort|insufficient|malformed|queued|in_progress",
     re.IGNORECASE,
 )
 
