@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['review_passage', 'judged_target']
 
-# %% ../../nbs/stages/01_target.ipynb #aa89a739
+# %% ../../nbs/stages/01_target.ipynb #e9042a20
 import re
 import unicodedata
 
+from ..core.errors import RunFailed
 from ..core.records import TargetResult
 from ..evaluators.interface import TargetTask, TargetVerdict
-from ..evaluators.ledger import Call
 from ..evaluators.session import Session
 
 # %% ../../nbs/stages/01_target.ipynb #9819953a
@@ -28,12 +28,12 @@ def review_passage(task: TargetTask, verdict: TargetVerdict) -> list[str]:
     is_quoted = any(parts) and all(part in report for part in parts)
     return [] if is_quoted else ["the passage given for the verdict on the target is not in the report word for word"]
 
-# %% ../../nbs/stages/01_target.ipynb #a9308c7c
+# %% ../../nbs/stages/01_target.ipynb #a6f7f60e
 async def judged_target(
     session: Session, task: TargetTask, query_id: str, run_id: str, optional: bool = False
 ) -> tuple[TargetResult, list[str]]:
     "The verdict on a report's target, and any warning."
-    if not session.evaluator.judges_targets:  # it refuses, and so has no identity to look an answer up under
-        await task.put_to(session.evaluator, Call("target"))
+    if not session.evaluator.judges_targets:
+        raise RunFailed(f"the evaluator {session.evaluator.name} has no verdict on a target")
     verdict = (await session.ask(task, review_passage, query_id, f"{run_id}/target", optional)).value
     return TargetResult(target=task.target, **vars(verdict)), review_passage(task, verdict)
