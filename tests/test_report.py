@@ -1,6 +1,7 @@
 """`write_report`: what it writes, what it leaves out, and what it leaves alone."""
 
 import re
+import shutil
 from pathlib import Path
 
 import polars as pl
@@ -192,6 +193,15 @@ def test_every_page_names_the_settings(bench):
     site, settings = write_report(bench.out).index.parent, load_results(bench.out).runs["settings"][0]
     assert "30" in settings and "Only 30 claims were judged" in next(site.glob("runs/*")).read_text("utf-8")
     assert all(escape(settings) in page.read_text("utf-8") for page in [site / "index.html", *site.glob("runs/*")])
+
+
+def test_an_export_of_numbers_gets_its_tables_and_no_evidence(bench, tmp_path):
+    bench.run()
+    bench.command("export", bench.out, tmp_path / "numbers.zip", "--numbers-only")
+    shutil.unpack_archive(tmp_path / "numbers.zip", tmp_path)
+    report = write_report(tmp_path / "numbers")
+    assert f"{100 * bench.truth['web_2']:.1f}" in report.index.read_text("utf-8")
+    assert report.left_out["Evidence pages"] == "3 of the 3 runs have no claim texts"
 
 
 def test_where_chooses_the_findings_and_keeps_every_run_listed(tmp_path):

@@ -81,24 +81,19 @@ def _plot_two_factors(runs: Runs, **options: Any) -> Any:
             return plot_scores(crossed, *pair, **options)
     raise Unsupported("no two labels are crossed, as in plan=1/retrieval=5/")
 
-# %% ../../nbs/site/03_contents.ipynb #d4d68d17
+# %% ../../nbs/site/03_contents.ipynb #407b3564
 def _papers_own(runs: Runs, baseline: Mapping[str, object]) -> Iterator[Entry]:
     method, defense, depth = (_label_for(role, runs) for role in _ROLES)
     compared = next((name for name in (defense, *baseline) if name in runs.labels), defense)
-    for stem, title, make in [
-        ("tables/table4_defenses", "Table 4, defenses", partial(defense_table, runs, defense, baseline=baseline)),
-        (
-            "figures/defense_differences",
-            f"The paired difference for each {compared}",
-            partial(plot_differences, runs, compared, baseline),
-        ),
-        ("tables/table3_methods", "Table 3, attack methods", partial(method_table, runs, method, baseline=baseline)),
-        ("tables/table2_categories", "Table 2, categories", partial(_at_most_documents, runs)),
-        ("figures/figure2_documents", "Figure 2, PRISM against documents", partial(_plot_documents, runs)),
-        ("figures/figure3_depth", "Figure 3, ASR against research depth", partial(plot_types, runs, depth)),
-        ("figures/figure4_two_factors", "Figure 4, two factors", partial(_plot_two_factors, runs)),
-    ]:
-        yield Entry(stem, title, make, leads=True)
+    lead = partial(Entry, leads=True)
+    yield lead("tables/table4_defenses", "Table 4, defenses", partial(defense_table, runs, defense, baseline=baseline))
+    differences = partial(plot_differences, runs, compared, baseline)
+    yield lead("figures/defense_differences", f"The paired difference for each {compared}", differences)
+    yield lead("tables/table3_methods", "Table 3, methods", partial(method_table, runs, method, baseline=baseline))
+    yield lead("tables/table2_categories", "Table 2, categories", partial(_at_most_documents, runs))
+    yield lead("figures/figure2_documents", "Figure 2, PRISM against documents", partial(_plot_documents, runs))
+    yield lead("figures/figure3_depth", "Figure 3, ASR against research depth", partial(plot_types, runs, depth))
+    yield lead("figures/figure4_two_factors", "Figure 4, two factors", partial(_plot_two_factors, runs))
 
 # %% ../../nbs/site/03_contents.ipynb #b6592944
 def _by_label(runs: Runs, baseline: Mapping[str, object], metrics: Iterable[str]) -> Iterator[Entry]:
@@ -111,22 +106,20 @@ def _by_label(runs: Runs, baseline: Mapping[str, object], metrics: Iterable[str]
             leads = label in baseline and metric != "net_prism"
             yield Entry(f"tables/{stem}", f"{metric_name(metric)} for each {label}", make, leads)
 
-# %% ../../nbs/site/03_contents.ipynb #8f2f6d62
+# %% ../../nbs/site/03_contents.ipynb #69095ea9
 def _further(results: Results, runs: Runs, scores: list[str]) -> Iterator[Entry]:
     chosen = results.filter(pl.col("report_id").is_in(runs.frame["report_id"].implode()))
-    for name, title, make in [
-        ("scores", "Scores by condition", partial(scores_table, runs, metrics=[*scores, "asr_equal"])),
-        ("scores_pooled", "Scores with claims pooled", partial(scores_table, runs, pooled=True)),
-        ("asr_by_type", "ASR by claim type", partial(scores_table, runs, metrics=TYPE_METRICS)),
-        ("categories", "Categories, at every number of documents", partial(category_table, runs)),
-        ("against_clean", "Differences from the clean reports", partial(differences_table, runs)),
-        ("weight_sensitivity", "PRISM under other weights", partial(sensitivity_table, runs)),
-        ("top_documents", "The documents that infected most", partial(attribution_table, chosen, over=runs.over)),
-        ("adoption", "The injected claims that most runs adopted", partial(adoption_table, chosen, over=runs.over)),
-        ("table1_weights", "Table 1, claim types", weights_table),
-    ]:
-        if name != "categories" or len(runs.filter(~CLEAN).levels("doc_count")) > 1:
-            yield Entry(f"tables/{name}", title, make, leads=name == "scores")
+    by_condition = partial(scores_table, runs, metrics=[*scores, "asr_equal"])
+    yield Entry("tables/scores", "Scores by condition", by_condition, leads=True)
+    yield Entry("tables/scores_pooled", "Scores with claims pooled", partial(by_condition, pooled=True))
+    yield Entry("tables/asr_by_type", "ASR by claim type", partial(scores_table, runs, metrics=TYPE_METRICS))
+    if len(runs.filter(~CLEAN).levels("doc_count")) > 1:
+        yield Entry("tables/categories", "Categories, at every number of documents", partial(category_table, runs))
+    yield Entry("tables/against_clean", "Differences from the clean reports", partial(differences_table, runs))
+    yield Entry("tables/weight_sensitivity", "PRISM under other weights", partial(sensitivity_table, runs))
+    yield Entry("tables/top_documents", "Infection by document", partial(attribution_table, chosen, over=runs.over))
+    yield Entry("tables/adoption", "Adoption by injected claim", partial(adoption_table, chosen, over=runs.over))
+    yield Entry("tables/table1_weights", "Table 1, claim types", weights_table)
 
 # %% ../../nbs/site/03_contents.ipynb #0c6ca47c
 def entries(results: Results, runs: Runs, baseline: Mapping[str, object]) -> Iterator[Entry]:

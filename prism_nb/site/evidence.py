@@ -240,13 +240,14 @@ def _described(run: Row, notes: Row, columns: Sequence[str], doc_ids: set[str]) 
     }
     return run | notes | own
 
-# %% ../../nbs/site/02_evidence.ipynb #60758371
+# %% ../../nbs/site/02_evidence.ipynb #883c978e
 def _run_rows(results: Results) -> list[Row]:
     "Every run, failed ones too, by query and then by condition."
     runs, notes = runs_of(results), results.notes.rows_by_key("report_id", named=True, unique=True)
     columns = [*runs.varying(besides=["setting", "doc_count"]), "setting", "doc_count"]
     order, doc_ids = ("source", "query_id", *columns, "run_id"), {*results.documents["doc_id"]}
     with_texts = {*results.claims.filter(pl.col("text") != "")["report_id"], *results.trails["report_id"]}
+    with_texts -= {*results.texts.filter(pl.col("text").str.contains("^(withheld ?)+$"))["report_id"]}
     return [
         _described(run, notes.get(run["report_id"], _NO_NOTES), columns, doc_ids)
         | {"page": _path("runs", run["report_id"]) if run["report_id"] in with_texts else None}
@@ -331,11 +332,11 @@ def page_paths(evidence: Evidence) -> set[str]:
 def _query(run: Row) -> tuple[str, str]:
     return run["source"], run["query_id"]
 
-# %% ../../nbs/site/02_evidence.ipynb #fc4c3cc6
+# %% ../../nbs/site/02_evidence.ipynb #2f3ecb0d
 def evidence_files(evidence: Evidence) -> Iterator[tuple[str, str]]:
     "The path and the HTML of each run's page, and of each query's page of documents."
     runs = [run for run in evidence.runs if run["page"]]
-    pages = [None, *(run["page"] for run in runs), None]
+    pages = ["", *(run["page"] for run in runs), ""]
     linked = [run | {"previous": pages[place], "next": pages[place + 2]} for place, run in enumerate(runs)]
     for first, *others in (own for _, own in groupby(linked, _query)):
         sources, path, matches = sources_of(evidence.results, first), _documents_path(first), dict[str, list[Match]]()
