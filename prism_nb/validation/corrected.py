@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Floats', 'corrected_share', 'Corrected', 'corrected_scores']
 
-# %% ../../nbs/validation/06_corrected.ipynb #9805b4e6
+# %% ../../nbs/validation/06_corrected.ipynb #8e72a6c1
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from ..analysis.estimates import share_of_query
 from ..analysis.metrics import CLAIM_WEIGHT, SHARE_OF_RUN
 from ..analysis.selection import REPEATS, SCORED, Runs, held_fixed, mark_of, runs_of
 from ..analysis.tables import Table
-from ..core.errors import InputError
+from ..core.errors import InputError, warn
 from ..store.folder import read_manifest
 from .agreement import Confusion, Share, ShownAsTables, annotator_agreement, wilson
 from .labels import SETTLED
@@ -97,11 +97,13 @@ def _accuracy(claims: pl.DataFrame) -> pl.DataFrame:
     schema = {"labels": pl.Int64, "precision": pl.Float64, "recall": pl.Float64, "kappa": pl.Float64}
     return pl.DataFrame([row], schema, orient="row")
 
-# %% ../../nbs/validation/06_corrected.ipynb #81627afa
+# %% ../../nbs/validation/06_corrected.ipynb #85e95980
 def _on_the_labels(review: Review, claims: pl.DataFrame) -> str:
+    if stale := len(review.labels) - claims["label"].count():
+        warn(f"left out {stale} of the labels, whose claim or documents have changed, or whose run has no score")
     counts = {
         "Disputed claims, each counted as the share of those who said yes": (claims["label"] % 1 > 0).sum(),
-        "Labels left out, whose claim or documents have changed": len(review.labels) - claims["label"].count(),
+        "Labels that no longer fit a scored claim, and are left out": stale,
         "Labels from an earlier release's sheet, which showed only the extracted claims": review.earlier_labels,
         "Claims newer than every labelled sheet, which widen the interval": (claims["stratum"] == 0).sum(),
     }
@@ -133,7 +135,7 @@ class Corrected(ShownAsTables):
         ]
         return [Table(*table, mark=self.mark) for table in tables if table[1].height]
 
-# %% ../../nbs/validation/06_corrected.ipynb #e71fcd2e
+# %% ../../nbs/validation/06_corrected.ipynb #a2f48b98
 def _scores(claims: pl.DataFrame, runs: Runs, by: Sequence[str], pooled: bool) -> pl.DataFrame:
     apart = ["evaluator"] if "evaluator" in runs.varying() else []
     columns = [*dict.fromkeys([*apart, *by])]
@@ -162,7 +164,7 @@ def corrected_scores(
     note = (
         f"{'Claims are pooled' if pooled else 'The mean over queries'}; a row averages what it doesn't name, and is "
         f"corrected from its own labels. The 95% interval is for the sampling of labels, not of queries"
-        f"{f', and about {more} more would halve it' * bool(more)}. {_on_the_labels(review, claims)} {held_fixed(runs)}"
+        f"{f', and about {more} more labels would halve it' * bool(more)}. {_on_the_labels(review, claims)} {held_fixed(runs)}"
     )
     people = {each.name: each.labels for each in review.annotators.values() if each.name != SETTLED}
     scores = _scores(claims, runs, columns, pooled)
