@@ -30,7 +30,7 @@ STYLES = {
     "link definitions": (f"([Site][1]) and [two][B].\n\n[1]: {A}\n[b]: {B}", [A, B]),
     "links to the list": (f"One [[1]](#ref-1), two<sup>2</sup> [cite: 1].{LIST}", [A, B, A]),
     "bare numbers after the stop": (f"It rose 2.1 times.2 So in 2024.1 Then base64.{NUMBERED}", [B, A]),
-    "bare numbers before the stop": (f"It rose2. It fell1, by 2.{NUMBERED}", [B, A]),
+    "bare numbers before the stop": (f"It rose2. It fell1, by 2. It held2, and sank1.{NUMBERED}", [B, A, B, A]),
     "raised numbers": (f"It covers 2 m² in all.¹ It rose².{NUMBERED}", [A, B]),
     "numbered afresh": (f"# I\nOne [1].\n## Sources\n1. {A}\n# II\nTwo [1].\n## Sources\n1. {B}", [A, B]),
     "prose after a label": (f"One.\n\n**Sources:**\n- {A}\n\nTwo [here]({B}), it says.", [B]),
