@@ -204,6 +204,12 @@ def test_an_export_of_numbers_gets_its_tables_and_no_evidence(bench, tmp_path):
     assert report.left_out["Evidence pages"] == "3 of the 3 runs have no claim texts"
 
 
+@pytest.mark.parametrize("label", ["condition", "page"])
+def test_a_label_named_like_a_part_of_the_page_keeps_its_values(tmp_path, label):
+    report = write_report(write_folder(tmp_path, [run("a", "F", **{label: value}) for value in "xy"]))
+    assert re.findall(r'<option value="(.+?)" data', report.index.read_text("utf-8").replace('value=""', "")) == [*"xy"]
+
+
 def test_where_chooses_the_findings_and_keeps_every_run_listed(tmp_path):
     seeds = [("1", "F"), ("2", "f")]
     runs = [run("a", claims, agent="x", seed=seed) for seed, claims in seeds] + [run("a", "Ffff", agent="y", seed="1")]

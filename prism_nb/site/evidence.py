@@ -228,13 +228,14 @@ def _path(folder: str, name: str) -> str:
     slug = re.sub(r"[^a-z0-9_]+", "-", name.lower()).strip("-")[-60:]
     return f"{folder}/{slug}-{fingerprint(name)[:10]}.html".replace("/-", "/")
 
-# %% ../../nbs/site/02_evidence.ipynb #37669b9e
+# %% ../../nbs/site/02_evidence.ipynb #9f3cc238
 _NO_NOTES = {"notice": None, "every_claim": None, "set_aside": None, "warnings": None}
 
 
 def _described(run: Row, notes: Row, columns: Sequence[str], doc_ids: set[str]) -> Row:
     own = {
         "condition": describe({name: run[name] for name in columns}),
+        "levels": {name: run[name] for name in ("experiment", "category", *columns)},  # a label may have any name
         "warnings": [each for each in notes["warnings"] or [] if each.partition(": ")[0] not in doc_ids],
         "judged": sum(run[f"{name}_total"] or 0 for name in PAPER_WEIGHTS),
     }

@@ -81,14 +81,13 @@ def _common_warnings(runs: Sequence[Row]) -> dict[str, str]:
         for warning in found.values()
     }
 
-# %% ../../nbs/site/04_write.ipynb #7077b285
-def _facets(runs: Sequence[Row], conditions: Sequence[str]) -> dict[str, dict[object, int]]:
-    levels = {
-        name: sorted({run[name] for run in runs}, key=level_order) for name in ("experiment", "category", *conditions)
-    }
+# %% ../../nbs/site/04_write.ipynb #b91041ff
+def _facets(runs: Sequence[Row]) -> dict[str, dict[object, int]]:
+    names = runs[0]["levels"] if runs else []
+    levels = {name: sorted({run["levels"][name] for run in runs}, key=level_order) for name in names}
     return {name: {level: n for n, level in enumerate(own, 1)} for name, own in levels.items() if len(own) > 1}
 
-# %% ../../nbs/site/04_write.ipynb #4ad81288
+# %% ../../nbs/site/04_write.ipynb #d831eccf
 def _index_values(evidence: Evidence, compared: Runs) -> Row:
     scored = [run for run in evidence.runs if not run["failed"]]
     scored.sort(key=lambda run: (run["prism"] is None, -(run["prism"] or 0)))
@@ -101,7 +100,7 @@ def _index_values(evidence: Evidence, compared: Runs) -> Row:
         "scope": f"Means are over queries.{unlike_queries(compared)}{part} {held_fixed(compared)}",
         "runs": scored,
         "columns": ["prism", *["net_prism"] * has_net, "asr_equal", *TYPE_METRICS],
-        "facets": _facets(scored, compared.conditions),
+        "facets": _facets(scored),
         "common_warnings": common,
         "warned_documents": [own[0] for own in evidence.results.documents["warnings"].to_list() if own],
         "failures": [run for run in evidence.runs if run["failed"]],
