@@ -135,7 +135,7 @@ class Corrected(ShownAsTables):
         ]
         return [Table(*table, mark=self.mark) for table in tables if table[1].height]
 
-# %% ../../nbs/validation/06_corrected.ipynb #a2f48b98
+# %% ../../nbs/validation/06_corrected.ipynb #d02a40b1
 def _scores(claims: pl.DataFrame, runs: Runs, by: Sequence[str], pooled: bool) -> pl.DataFrame:
     apart = ["evaluator"] if "evaluator" in runs.varying() else []
     columns = [*dict.fromkeys([*apart, *by])]
@@ -161,11 +161,11 @@ def corrected_scores(
     more = (
         math.ceil(4 * labelled * len(claims) / (len(claims) + 3 * labelled)) - labelled
     )  # width² ∝ 1/labels - 1/claims
-    note = (
-        f"{'Claims are pooled' if pooled else 'The mean over queries'}; a row averages what it doesn't name, and is "
-        f"corrected from its own labels. The 95% interval is for the sampling of labels, not of queries"
-        f"{f', and about {more} more labels would halve it' * bool(more)}. {_on_the_labels(review, claims)} {held_fixed(runs)}"
-    )
+    note = "Claims are pooled. " if pooled else "The mean over queries. "
+    note += "A row averages what it doesn't name, and is corrected from its own labels. "
+    note += "The 95% interval is for the sampling of labels, not of queries. "
+    note += f"About {more} more labels would halve it. " if more else ""
+    note += f"{_on_the_labels(review, claims)} {held_fixed(runs)}"
     people = {each.name: each.labels for each in review.annotators.values() if each.name != SETTLED}
     scores = _scores(claims, runs, columns, pooled)
-    return Corrected(scores, _accuracy(claims), annotator_agreement(people), more, note.strip(), mark_of(runs))
+    return Corrected(scores, _accuracy(claims), annotator_agreement(people), more, note, mark_of(runs))
