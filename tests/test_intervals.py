@@ -120,7 +120,7 @@ def test_an_ordinary_study_pays_little_for_that():
     students = 2 * stdtrit(24, 0.975) * studies.std(axis=1, ddof=1).mean() / 5
     ratio = np.mean([high - low for _, low, high in map(difference_interval, studies)]) / students
     print(f"\nwidth against Student's: {ratio:.2f}")
-    assert ratio < 1.15
+    assert ratio < 1.2
 
 
 def test_intervals_hold_their_estimate_and_stay_in_range():

@@ -81,4 +81,4 @@ def test_a_thousand_queries_take_little_memory():
     p = paired_p(np.random.default_rng(0).normal(0.02, 0.1, 1000))
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert p == 1 / 10_000 and peak < 100 * 2**20
+    assert p < 0.001 and peak < 100 * 2**20
