@@ -139,7 +139,7 @@ def test_a_slip_is_refused(study, options, cause):
 def test_a_study_may_spell_it_defence_and_is_told_if_it_has_no_baseline(tmp_path):
     runs = [run(q, "Ff", defence="undefended") for q in "uvwxyz"] + [run(q, "ff", defence="filter") for q in "uvwxyz"]
     study = results_of(tmp_path, *runs)
-    assert "change" not in defense_table(study).frame.columns and "`baseline`" in defense_table(study).note
+    assert "change" not in defense_table(study).frame.columns and "named as the baseline" in defense_table(study).note
     assert defense_table(study, baseline="undefended").frame["change"].to_list() == [-0.5, None]
     assert "defence=undefended" in drawn(prism_nb.plot_differences)(study, baseline="undefended")
     assert prism_nb.queries_needed(study, baseline="undefended", difference=0.1)["defence"].to_list() == ["filter"]

@@ -107,7 +107,7 @@ def _kind_of_average(queries: Sequence[int], pooled: bool) -> str:
     too_few = any(0 < count < MIN_QUERIES for count in queries)
     return f"{average}, with 95% intervals{f' where there are {MIN_QUERIES} queries or more' * too_few}."
 
-# %% ../../nbs/analysis/05_estimates.ipynb #c62533c0
+# %% ../../nbs/analysis/05_estimates.ipynb #c52638f1
 def _lacking(runs: Runs, share: Share) -> int:
     return runs.frame.filter(~pl.col("failed"), share.part.is_null()).height
 
@@ -118,7 +118,7 @@ def _gaps(estimates: Estimates) -> Iterator[str]:
         yield "The setting is not recorded, so clean reports may be among these."
     for name in estimates.frame[METRIC].unique(maintain_order=True):
         if name in METRICS and (count := _lacking(scored, METRICS[name])):
-            yield f"Runs with no {name}, which needs {METRICS[name].needs}: {count}."
+            yield f"{count} run{' has' if count == 1 else 's have'} no {name}, which needs {METRICS[name].needs}."
 
 # %% ../../nbs/analysis/05_estimates.ipynb #84054253
 def _keys(runs: Runs, by: Columns) -> list[str]:

@@ -65,11 +65,12 @@ from prism_nb.analysis.tables import (
     runs_against,
 )
 
-# %% ../../nbs/analysis/09_figures.ipynb #2907aded
+# %% ../../nbs/analysis/09_figures.ipynb #7a685cc2
 def _name(row: Key, keys: Sequence[str]) -> str:
     if [*keys] == [METRIC]:
         return heading(row[METRIC])
-    return describe({name: row[name] for name in keys}) or ", ".join(f"no {name}" for name in keys)
+    words = describe({name: row[name] for name in keys})
+    return words or ", ".join("clean" if row[name] == 0 else f"no {name}" for name in keys)
 
 
 def _points(estimates: Estimates, along: str, series: Sequence[str], panels: Sequence[str] = ()) -> list[Point]:

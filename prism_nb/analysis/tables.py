@@ -308,7 +308,7 @@ def runs_against(runs: Runs, label: str, against: Key, with_clean: bool = False)
         return compared_by(runs, [], with_clean=True)
     return compared_by(runs, [label], with_clean, [label] * (against.get(label) is not None), must_differ=True)
 
-# %% ../../nbs/analysis/07_tables.ipynb #7eeb428b
+# %% ../../nbs/analysis/07_tables.ipynb #12adfa65
 def _by_label(
     runs: Runs, label: str, against: Key, by: Columns, metrics: Sequence[str], tested: str, pooled: bool
 ) -> Estimates:
@@ -320,7 +320,7 @@ def _by_label(
     if against and (against[label] is not None or None in poisoned.levels(label)):
         estimates = with_changes(estimates, against, tested)
     else:
-        estimates = estimates.remarking(f"No change or test is shown, as no {label} is named as the `baseline`.")
+        estimates = estimates.remarking(f"No change or test is shown, as no {label} is named as the baseline.")
     in_caption = "doc_count" not in (label, *others)
     return replace(estimates, keys=[name for name in estimates.keys if not (name == "doc_count" and in_caption)])
 

@@ -169,7 +169,7 @@ def _latex(title: str, columns: Sequence[Column], note: str, label: str) -> str:
         floats.append(_FLOAT % (shared | {"caption": caption, "rows": "\n".join(rows[start : start + length])}))
     return "% Needs \\usepackage{booktabs}.\n" + "".join(floats)
 
-# %% ../../nbs/core/08_table.ipynb #45cf4370
+# %% ../../nbs/core/08_table.ipynb #37e7455f
 class Layout(NamedTuple):
     "A table's title, columns and note."
 
@@ -179,7 +179,11 @@ class Layout(NamedTuple):
 
     def text(self) -> str:
         "Aligned columns, for a terminal."
-        parts = one_line(self.title), _text(self.columns), textwrap.fill(one_line(self.note), 110)
+        parts = (
+            one_line(self.title),
+            _text(self.columns),
+            textwrap.fill(one_line(self.note), 110, break_on_hyphens=False),
+        )
         return "\n".join(filter(None, parts))
 
     def html(self, notices: Sequence[str] = ()) -> str:
