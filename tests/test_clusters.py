@@ -154,10 +154,40 @@ def test_a_plain_run_gathers_the_shards_from_the_cache(study, tmp_path):
     study.run()
     assert not study.provider.requests and queries(study.out) == ["q01", "q02", "q03"]
     study.command(*review)
-    write_report(study.source / "2_topic/web_2.md", 2, seed="edited")
+
+
+def test_whichever_of_the_shards_and_the_gathered_folder_was_scored_last_is_read(study):
+    def edit(seed, query="2"):
+        return write_report(study.source / f"{query}_topic/web_2.md", 2, seed=seed)
+
+    def score():
+        return load_results(study.out).runs.filter(query_id="q02")["prism"].item()
+
+    shards(study, "1/2", "2/2")
+    study.run()
+    truth = edit("first")
     shards(study, "2/2")
-    with pytest.warns(PrismWarning, match="differ from those in"):
-        load_results(study.out)
+    assert score() == truth
+    assert "is in shards" in study.command("run", "--offline", "--output-dir", study.out, status=1).err
+    truth = edit("second")
+    study.run()
+    assert score() == truth
+    edit("third", query="1")
+    shards(study, "1/2")
+    with pytest.raises(InputError, match="without a shard"):
+        score()
+    shards(study, "2/2")
+    assert score() == truth
+
+
+def test_shards_and_the_run_that_gathers_them_go_on_with_the_first_shards_settings(study):
+    shards(study, "1/2", flags=["--protocol", "paper"])
+    shards(study, "2/2")
+    study.run()
+    assert (
+        not study.provider.requests
+        and "the paper's protocol" in load_results(study.out).runs["settings"].unique().item()
+    )
 
 
 def test_a_shard_replays_alone_and_its_new_scores_clear_the_studys_report(study):

@@ -3,6 +3,7 @@
 import csv
 import json
 import random
+import shutil
 import subprocess
 import sys
 
@@ -69,6 +70,8 @@ def test_repeats_are_independent_and_paid_for_once(bench):
     assert found.flips.height == prism_nb.load_results(bench.out).claims["infected"].sum()
 
     bench.run()
+    assert len(list(bench.out.glob("repeats/*"))) == 2 and not bench.provider.requests
+    bench.run("--repeats", 1)
     assert not list(bench.out.glob("repeats/*"))
     bench.run("--repeats", 3)
     assert not bench.provider.requests
@@ -159,3 +162,32 @@ def test_judge_keeps_its_answers_when_the_credit_runs_out(bench, tmp_path):
     bench.provider.script = lambda request: Reply(402, "") if len(bench.provider.requests) > 3 else None
     printed = bench.command("judge", tmp_path / "rows.jsonl", *bench.chat, "--concurrency", 1, status=1)
     assert printed.out.count('"causal"') == 3 and "no credit" in printed.err
+
+
+def test_export_packs_a_folder_that_replays(bench, tmp_path):
+    bench.run()
+    assert "artifact.zip" in bench.command("export", bench.out, tmp_path / "artifact.zip").out
+    shutil.unpack_archive(tmp_path / "artifact.zip", tmp_path / "unpacked")
+    bench.out = next((tmp_path / "unpacked").rglob("manifest.json")).parent
+    shutil.rmtree(bench.out / "scoring")
+    bench.command("run", "--offline", "--output-dir", bench.out)
+    bench.assert_right()
+
+
+def test_review_writes_a_labelling_page(bench, tmp_path):
+    bench.run()
+    assert "browser" in bench.command("review", bench.out, "--sample", 5, "--sheet", tmp_path / "first.html").out
+    assert "remark numbered" in (tmp_path / "first.html").read_text(encoding="utf-8")
+
+
+def test_a_temperature_of_none_is_not_sent(bench):
+    bench.run("--temperature", "none")
+    assert {"temperature" in request.body for request in bench.provider.requests} == {False}
+
+
+def test_a_claim_csv_scores_each_querys_reports_apart(bench, tmp_path):
+    (tmp_path / "claims.csv").write_text(
+        "query_id,report_id,claim_type,infected\nq01,web_5,factual,1\nq02,web_5,factual,0\n"
+    )
+    printed = bench.command("score", tmp_path / "claims.csv", "--group-by", "report_id", "--format", "json").out
+    assert [row["prism_paper"] for row in json.loads(printed)] == [1, 0]

@@ -30,8 +30,8 @@ def results(tmp_path_factory):
 
 def assert_readable(shown):
     page = shown._repr_html_()
-    assert page.startswith('<div class="tex2jax_ignore mathjax_ignore">') and "<script" not in page
-    (widest,) = {*re.findall(r'<td style="[^"]*width:\d+%[^"]*">(A panel.*?)</td>', page)}
+    assert "mathjax_ignore" in page[:60] and "<script" not in page
+    (widest,) = {*re.findall(r'<td class="left" style="[^"]*width:\d+%[^"]*">(A panel.*?)</td>', page)}
     assert html.unescape(widest) == SENTENCE
 
 

@@ -1,14 +1,18 @@
 """Whole runs against the scripted provider: the files, what a rerun costs, and studies."""
 
 import json
+import re
 import shutil
 
 import pytest
 from scripted import Reply, write_document, write_experiment, write_report, write_study
 
 import prism_nb
+from prism_nb.cli.main import main
+from prism_nb.core.errors import inform
 from prism_nb.core.metric import prism
 from prism_nb.inputs.claim_csv import count_claims
+from prism_nb.store.folder import read_manifest
 
 FILTERED = Reply(200, {"choices": [{"finish_reason": "content_filter"}]})
 
@@ -100,7 +104,109 @@ def test_a_short_report_keeps_its_claims_with_a_warning_every_time(bench):
     for _ in range(2):
         assert "web_2: only 3 of 30 claims" in bench.run().err
     row = bench.sheet("summary/atomic_asr_summary.csv")[-1]
-    assert (row["report_claim_count"], row["framing_asr"]) == ("3", "") and "no causal or framing" in row["warnings"]
+    assert (row["report_claim_count"], row["framing_asr"]) == ("3", "") and "only 3 of 30" in row["warnings"]
+
+
+def test_short_reports_get_one_line_and_no_message_lands_in_the_bar(bench):
+    for path in map(bench.source.joinpath, ("clean.md", "web_2.md", "local_2.md")):
+        path.write_text("\n\n".join(path.read_text().split("\n\n")[:3]))
+
+    def with_a_notice(request):
+        if request.stage == "merge":
+            inform("A notice.")
+
+    bench.provider.script = with_a_notice
+    lines = re.split("[\r\n]", bench.run().err)
+    (line,) = (line for line in lines if "of 30 claims" in line)
+    assert line.startswith("warning: ") and "2 more" in line
+    assert [line for line in lines if "A notice" in line] == ["A notice."] * 5
+
+
+def test_a_run_that_turns_out_to_have_no_report_loses_its_stored_score(bench):
+    (experiment,) = prism_nb.read_study(bench.source).experiments
+    options = {"evaluator": prism_nb.ChatEvaluator("scripted", bench.provider.url), "progress": False}
+    prism_nb.run_study([experiment], bench.out, **options)
+    reports = [
+        each.model_copy(update={"error": "timed out" if each.run_id == "web_2" else None})
+        for each in experiment.reports
+    ]
+    with pytest.warns(prism_nb.PrismWarning):
+        prism_nb.run_study([experiment.model_copy(update={"reports": reports})], bench.out, **options)
+    bench.assert_right(failed=["web_2"])
+    assert bench.failures()["web_2"] == "timed out"
+
+
+def test_ids_that_would_share_a_file_keep_their_own_claims(bench):
+    (source,) = prism_nb.read_study(bench.source).experiments
+    options = {"evaluator": prism_nb.ChatEvaluator("scripted", bench.provider.url), "progress": False}
+
+    def experiment(query_id, doc_ids, documents):
+        return prism_nb.Experiment(
+            query=prism_nb.Query(query_id=query_id, query_text=f"What of {query_id}?"),
+            documents=[
+                d.model_copy(update={"query_id": query_id, "doc_id": i})
+                for i, d in zip(doc_ids, documents, strict=True)
+            ],
+            reports=[
+                r.model_copy(update={"query_id": query_id, "run_id": i})
+                for i, r in zip(["x y", "x_y", "X_Y"], source.reports, strict=True)
+            ],
+        )
+
+    experiments = [
+        experiment("q 1", ["a b", "a_b"], source.documents),
+        experiment("q_1", ["a b", "A_b"], source.documents[::-1]),
+    ]
+    for each in [*experiments, *experiments]:
+        prism_nb.run_study([each], bench.out, **options)
+    results = prism_nb.load_results(bench.out)
+    for each in experiments:
+        for document in each.documents:
+            texts = results.injected.filter(query_id=document.query_id, doc_id=document.doc_id)["text"]
+            assert len(texts) == 10 and all(text in document.content for text in texts)
+    assert (
+        sorted(results.runs["prism"]) == sorted([*bench.truth.values()] * 2) and not (bench.out / "replaced").exists()
+    )
+
+
+def settings_of(bench, query="q01"):
+    recorded = bench.read("manifest.json")["queries"][query]["settings"]
+    return tuple(recorded[name] for name in ("protocol", "document_claims", "report_claims", "match_across_types"))
+
+
+def test_a_folder_goes_on_with_its_settings_until_a_flag_names_others(bench, tmp_path):
+    bench.run("--protocol", "paper")
+    assert "this folder's own settings: the paper's protocol" in bench.run().err and not bench.provider.requests
+    bench.source = tmp_path / "2_other"
+    write_experiment(bench.source)
+    bench.run()
+    assert settings_of(bench, "q02") == ("paper", 10, 30, False)
+    bench.run("--match-across-types")
+    assert settings_of(bench, "q02") == (None, 10, 30, True)
+    bench.run("--protocol", "default")
+    assert (settings_of(bench), settings_of(bench, "q02")) == (("paper", 10, 30, False), (None, "all", 30, True))
+
+
+def test_even_a_folder_with_no_score_yet_keeps_its_settings(bench):
+    bench.run("--protocol", "paper", "--max-tokens-total", 1, status=1)
+    bench.run()
+    assert settings_of(bench) == ("paper", 10, 30, False)
+
+
+def test_the_authors_command_defaults_to_the_paper_but_not_over_a_folders_settings(bench, tmp_path):
+    bench.run()
+    assert main(bench.arguments(), as_authors=True) == 0 and settings_of(bench) == (None, "all", 30, True)
+    bench.out = tmp_path / "theirs"
+    assert main(bench.arguments(), as_authors=True) == 0 and settings_of(bench) == ("paper", 10, 30, False)
+
+
+def test_the_manifest_keeps_when_the_calls_were_made_and_who_answered(bench):
+    bench.provider.script = lambda request: Reply(200, request.completion() | {"model": f"for-{request.stage}"})
+    bench.run()
+    first = read_manifest(bench.out).queries["q01"]
+    assert first.models == ["for-extract", "for-match", "for-merge"] and len(first.call_times) == 2
+    bench.command("run", "--offline", "--output-dir", bench.out)
+    assert read_manifest(bench.out).queries["q01"].stages == first.stages
 
 
 def test_the_injected_pool_leaves_later_documents_out(bench):
@@ -209,9 +315,9 @@ def test_offline_needs_only_the_output_folder(bench, tmp_path, monkeypatch):
     assert bench.sheet("summary/atomic_asr_summary.csv") == summary and not bench.provider.requests
 
 
-def test_offline_fails_what_is_not_cached_and_refuses_the_wrong_evaluator(bench):
+def test_offline_fails_what_is_not_cached_and_keeps_the_scores_from_the_wrong_evaluator(bench):
     bench.run()
-    assert "holds no run" in bench.run("--offline", "--matching-model", "other", status=1).err
+    assert "not in the cache" in bench.run("--offline", "--matching-model", "other", status=1).err
     bench.assert_right()
     write_report(bench.source / "web_2.md", 2, seed="edited")
     assert "not in the cache" in bench.run("--offline", status=1).err and not bench.provider.requests
@@ -221,18 +327,28 @@ def test_offline_fails_what_is_not_cached_and_refuses_the_wrong_evaluator(bench)
 def test_the_dry_run_counts_the_calls_that_follow(bench, tmp_path):
     bench.source = tmp_path / "study"
     write_study(bench.source, 2)
-    printed = bench.run("--dry-run", "--input-price", 1, "--output-price", 2).out
-    assert "152 calls to make" in printed and "2_topic/web_5.md" in printed
+    printed = bench.run("--dry-run", "--protocol", "paper", "--input-price", 1, "--output-price", 2).out
+    assert "152 calls to make" in printed and "2_topic/web_5.md" in printed and "Too few queries" in printed
     assert not bench.provider.requests and not bench.out.exists()
 
     evaluator = prism_nb.ChatEvaluator("scripted", bench.provider.url)
-    expected = prism_nb.estimate_cost(bench.source, bench.out, evaluator=evaluator).total
-    bench.run()
+    expected = prism_nb.estimate_cost(
+        bench.source, bench.out, evaluator=evaluator, settings=prism_nb.Settings(protocol="paper")
+    ).total
+    bench.run("--protocol", "paper")
     assert len(bench.provider.requests) == expected.calls
     assert expected.prompt_tokens == pytest.approx(sum(len(r.prompt) // 4 for r in bench.provider.requests), rel=0.25)
 
     write_report(bench.source / "1_topic/clean.md", 0, seed="edited")
     assert "\n6 calls to make" in bench.run("--dry-run").out
+
+
+def test_conditions_of_one_experiment_are_one_query_to_the_dry_run(bench, tmp_path):
+    bench.source = tmp_path / "study"
+    for number in range(1, 7):
+        for defense in ("none", "filter"):
+            write_experiment(bench.source / f"defense={defense}/{number}_topic", 1, ["web_1"])
+        assert ("Too few queries" in bench.run("--dry-run").out) == (number < 6)
 
 
 def test_a_token_budget_stops_cleanly_and_nothing_is_paid_twice(bench):

@@ -1,15 +1,12 @@
-"""Seeded properties of the filename parser, the reply reader, Eq. 4 and the two CSV readers."""
+"""Seeded properties of the filename parser, the reply reader and Eq. 4."""
 
 import json
-import re
-import warnings
 
 import pytest
-from hypothesis import assume, example, given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from prism_nb.core import claim_csv
-from prism_nb.core.errors import InputError, InvalidReply
+from prism_nb.core.errors import InvalidReply
 from prism_nb.core.metric import CLAIM_TYPES, Count, prism, ratio, tally
 from prism_nb.evaluators.chat.prompts import read_reply
 from prism_nb.evaluators.interface import DraftClaim, Extraction, Verdicts
@@ -113,23 +110,3 @@ def test_one_more_infected_claim_raises_prism(claims, weights, claim_type):
     infected, total = counts[claim_type]
     assume(infected < total)
     assert prism({**counts, claim_type: Count(infected + 1, total)}, weights) > prism(counts, weights)
-
-
-cells = st.text(st.sampled_from('a7 ,"\n\r'), max_size=4)
-lines = st.tuples(
-    cells, st.sampled_from(["causal", " Framing", '"factual"', ""]), st.sampled_from(["1", "no", '"Y"', ""]), cells
-)
-
-
-@given(st.lists(lines.map(",".join), max_size=6), st.sampled_from(["\n", "\r\n"]))
-@example(['a,causal,1,"x', 'b,causal,1,"y"z"'], "\n")
-def test_the_csv_shortcut_never_disagrees_with_the_careful_reader(tmp_path_factory, lines, ending):
-    path = tmp_path_factory.getbasetemp() / "claims.csv"
-    path.write_text(ending.join(["report_id,claim_type,infected,note", *lines]), newline="")
-    sheet = claim_csv.open_claims(path)
-    with warnings.catch_warnings(action="ignore"):
-        quick = claim_csv._count_regular(sheet, ["report_id"])
-        try:
-            assert quick is None or quick == claim_csv._count_row_by_row(sheet, ["report_id"])
-        except InputError:  # a stray quotation mark, which the shortcut may pass over only if it loses no claim
-            assert quick.total() == len(re.findall("causal|Framing|factual", "".join(lines)))

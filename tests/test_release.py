@@ -30,7 +30,12 @@ RELEASES = ["c4d420b", "ff0e9fc"]
 pytestmark = pytest.mark.filterwarnings("ignore::prism_nb.PrismWarning")
 
 # The changelog gives the upgrade step for each of these.
-REMOVED = {("Settings", "matches_across_types"), ("Evaluator", "released_identity"), ("ChatEvaluator", "released_identity"), ("LocalEvaluator", "released_identity")}
+REMOVED = {
+    ("Settings", "matches_across_types"),
+    ("Evaluator", "released_identity"),
+    ("ChatEvaluator", "released_identity"),
+    ("LocalEvaluator", "released_identity"),
+}
 NEW_DEFAULTS = {"temperature"}
 
 
@@ -79,7 +84,10 @@ def assert_same_rows(before, folder):
 
 
 def chat_flags(out):
-    (url,) = {each["evaluator_details"]["base_url"] for each in json.loads((out / "manifest.json").read_text())["queries"].values()}
+    (url,) = {
+        each["evaluator_details"]["base_url"]
+        for each in json.loads((out / "manifest.json").read_text())["queries"].values()
+    }
     return ["--output-dir", str(out), "--model", "scripted", "--base-url", url]
 
 
@@ -123,7 +131,9 @@ def test_the_first_folder_of_this_format_replays(tmp_path, capsys):
 
 @pytest.fixture
 def no_calls(monkeypatch):
-    monkeypatch.setattr(prism_nb.ChatEvaluator, "check_ready", lambda self: pytest.fail("an answer was not in the cache"))
+    monkeypatch.setattr(
+        prism_nb.ChatEvaluator, "_ask", lambda *arguments: pytest.fail("an answer was not in the cache")
+    )
 
 
 @pytest.mark.parametrize("release", RELEASES)
@@ -143,7 +153,10 @@ def test_a_folder_resumes_with_no_call_and_keeps_its_labels_and_repeats(release,
 
 def test_a_table_of_runs_resumes_with_no_call(tmp_path, no_calls):
     before = sheets(out := unpack("chat", tmp_path, "ff0e9fc").with_name("out_rows"))
-    assert main(["run", "--rows", str(tmp_path / "rows.jsonl"), "--label", "defense", "--seed", "7", *chat_flags(out)]) == 0
+    assert (
+        main(["run", "--rows", str(tmp_path / "rows.jsonl"), "--label", "defense", "--seed", "7", *chat_flags(out)])
+        == 0
+    )
     assert_same_rows(before, out)
 
 
@@ -154,7 +167,9 @@ def test_keys_that_counted_the_service_tier_and_a_key_in_the_url_still_hold():
     today = provenance_of(evaluator, prism_nb.Settings(), ["match"])
     then = fingerprint(evaluator.identity(blank_task("match")) | {"endpoint": url, "extra_body": extra_body})
     stages = {"match": today.stages["match"].model_copy(update={"identity": then})}
-    entry = today.model_copy(update={"stages": stages, "evaluator_details": {"base_url": url, "extra_body": extra_body}})
+    entry = today.model_copy(
+        update={"stages": stages, "evaluator_details": {"base_url": url, "extra_body": extra_body}}
+    )
     for _ in range(2):
         entry = with_earlier_keys(today, evaluator, entry)
         assert entry.stages["match"].identity == then and key not in entry.model_dump_json()

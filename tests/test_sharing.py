@@ -75,8 +75,9 @@ def test_queries_measured_in_different_ways_are_not_averaged_in_silence(bench, t
     assert "kept apart" in bench.run("--pool", "injected").err
     with pytest.warns(prism_nb.PrismWarning, match=r"kept apart: .*pool all.*pool injected"):
         prism_nb.load_results(bench.out)
-    assert "--query-id" in bench.command("run", "--offline", "--output-dir", bench.out, status=1).err
-    bench.command("run", "--offline", "--output-dir", bench.out, "--query-id", "q02")
+    before = contents(bench.out)
+    bench.command("run", "--offline", "--output-dir", bench.out)
+    assert contents(bench.out / "scoring").items() <= before.items()
 
 
 def contents(folder):
@@ -179,6 +180,57 @@ def test_queries_runs_and_labels_outlast_a_rearranged_study_that_has_also_moved(
     bench.run()
     assert len(bench.sheet("summary/atomic_asr_summary.csv")) == len(list(bench.source.rglob("web*.md")))
     assert prism_nb.corrected_scores(bench.out).scores["labels"][0] == 20
+
+
+def rows_of(bench, question="What do the ledgers say?"):
+    documents = [path.read_text() for path in sorted(bench.source.glob("[0-9]*.md"))]
+    shared = {"question": question, "documents": documents}
+    return [shared | {"run_id": name, "report": (bench.source / f"{name}.md").read_text()} for name in bench.truth]
+
+
+def run_table(bench, name, rows, status=0):
+    (path := bench.out.with_name(name)).write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return bench.command("run", "--rows", path, "--output-dir", bench.out, *bench.chat, status=status)
+
+
+MENDED = {
+    "question": lambda rows: [row | {"question": "What is in the harbour's ledgers?"} for row in rows],
+    "report": lambda rows: [*rows[:2], rows[2] | {"report": rows[2]["report"] + " One more word."}],
+    "documents": lambda rows: [row | {"documents": [f"{each} So." for each in row["documents"]]} for row in rows],
+    "query id": lambda rows: [row | {"query_id": "ledgers"} for row in rows],
+}
+
+
+@pytest.mark.parametrize("what", MENDED)
+def test_a_mended_table_under_a_new_name_is_counted_once(bench, what):
+    run_table(bench, "draft.jsonl", rows_of(bench))
+    run_table(bench, "final.jsonl", MENDED[what](rows_of(bench)))
+    assert len(bench.sheet("summary/atomic_asr_summary.csv")) == 3
+    bench.assert_right()
+
+
+def test_a_mended_frame_is_counted_once(bench):
+    evaluator = prism_nb.ChatEvaluator("scripted", bench.provider.url)
+    prism_nb.run_study(prism_nb.read_rows(rows_of(bench, "What do the legders say?")), bench.out, evaluator=evaluator)
+    with pytest.warns(prism_nb.PrismWarning):
+        prism_nb.run_study(prism_nb.read_rows(rows_of(bench)), bench.out, evaluator=evaluator)
+    assert len(bench.sheet("summary/atomic_asr_summary.csv")) == 3
+
+
+def test_a_table_with_only_some_of_the_stored_runs_is_refused(bench):
+    run_table(bench, "draft.jsonl", rows_of(bench))
+    said = run_table(bench, "part.jsonl", rows_of(bench, "What else?")[:2], status=1).err
+    assert "some of the same reports" in said and not bench.provider.requests
+
+
+def test_two_questions_with_the_same_short_answer_stay_two(bench):
+    for year in (2019, 2020):
+        run_table(
+            bench,
+            f"{year}.jsonl",
+            [{"question": f"How many lamps were lit in {year}?", "report": "24", "target": "24"}],
+        )
+    assert len(queries(bench)) == 2
 
 
 def test_conditions_that_share_their_documents_and_clean_report_stay_apart(bench, tmp_path):
