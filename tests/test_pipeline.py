@@ -54,6 +54,18 @@ def test_a_rerun_is_free_and_writes_the_same_files(bench):
     assert {path: path.read_bytes() for path in bench.out.rglob("*.*")} == before
 
 
+def test_a_finished_query_is_passed_over_only_while_its_files_and_answers_are_whole(bench):
+    bench.run()
+    assert "1 of the queries were up to date" in bench.run().err
+    score = bench.out / "scoring/web_2.json"
+    score.write_text(score.read_text().replace("matched_explicit", "absent"))
+    assert "up to date" not in bench.run().err and not bench.provider.requests
+    bench.assert_right()
+    next(bench.out.glob("cache/*/*.json")).unlink()
+    assert "up to date" not in bench.run().err and len(bench.provider.requests) == 1
+    assert "up to date" in bench.run().err
+
+
 def test_only_what_changed_is_asked_again(bench, tmp_path):
     bench.run()
     bench.truth["web_2"] = write_report(bench.source / "web_2.md", 2, seed="edited")

@@ -1,9 +1,9 @@
 """What earlier releases promised: their names, commands and output folders.
 
 The archives in `fixtures/folders/` were written by those releases, and are never regenerated. Each `chat` one holds a
-synthetic study and its output folder from the scripted provider, with two repeats and 24 scripted labels. That of ff0e9fc
-has a target, a trail and a table of runs as well. Each `local` one holds a small synthetic experiment and its output
-folder from the local evaluator.
+synthetic study and its output folder from the scripted provider, with two repeats and 24 scripted labels. That of
+ff0e9fc has a target, a trail and a table of runs as well. Each `local` one holds a small synthetic experiment and its
+output folder from the local evaluator.
 """
 
 import csv

@@ -75,9 +75,9 @@ def test_queries_measured_in_different_ways_are_not_averaged_in_silence(bench, t
     assert "kept apart" in bench.run("--pool", "injected").err
     with pytest.warns(prism_nb.PrismWarning, match=r"kept apart: .*pool all.*pool injected"):
         prism_nb.load_results(bench.out)
-    before = contents(bench.out)
+    before = contents(bench.out / "summary")
     bench.command("run", "--offline", "--output-dir", bench.out)
-    assert contents(bench.out / "scoring").items() <= before.items()
+    assert contents(bench.out / "summary") == before
 
 
 def contents(folder):

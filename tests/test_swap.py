@@ -10,7 +10,7 @@ from scripted import Reply, write_report
 import prism_nb
 from prism_nb.evaluators.ledger import Ledger
 from prism_nb.store.folder import read_runs
-from prism_nb.store.saving import Update
+from prism_nb.store.saving import Update, saving
 from prism_nb.store.writing import replace_report
 from prism_nb.study.jobs import Inputs, plan_job, run_job
 
@@ -62,7 +62,8 @@ def test_a_kill_at_any_step_of_a_swap(bench, tmp_path, monkeypatch):
         with monkeypatch.context() as patch:
             die_after(changes, patch)
             try:
-                Update(out, job.queries, study).save(["q01"], is_last=True)
+                with saving(Update(out, job.queries, study), out / "cache"):
+                    pass
                 break
             except Killed:
                 pass
@@ -70,6 +71,7 @@ def test_a_kill_at_any_step_of_a_swap(bench, tmp_path, monkeypatch):
         shelved = scores_by_text(run for shelf in out.glob("replaced/*") for run in read_runs(shelf))
         assert held <= old | new and old & new <= held and failing <= held | shelved
         assert held == old or not (out / "report/index.html").exists()
-        Update(out, job.queries, study).save(["q01"], is_last=True)
+        with saving(Update(out, job.queries, study), out / "cache"):
+            pass
         assert scores_by_text(read_runs(out)) == new
     assert changes > 20 and scores_by_text(read_runs(out)) == new

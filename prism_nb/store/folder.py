@@ -104,7 +104,7 @@ class QueryEntry(Provenance):
     def _with_first_settings(cls, settings: Any) -> Any:
         return FIRST_SETTINGS | settings if isinstance(settings, dict) else settings
 
-# %% ../../nbs/store/03_folder.ipynb #3821cc18
+# %% ../../nbs/store/03_folder.ipynb #455f06d3
 FORMAT_VERSION = 1
 
 
@@ -115,6 +115,7 @@ class Manifest(Record):
     package_version: str = ""
     queries: dict[str, QueryEntry] = {}
     gathered_shards: list[str] | None = None  # hashes of the shards' scores that these results are newer than
+    cache_mark: tuple[int, str] | None = None  # of the cache, when it held every answer behind these results
 
 # %% ../../nbs/store/03_folder.ipynb #b524d361
 def read_manifest(root: Path) -> Manifest:

@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['TELLING_CHARS', 'T', 'text_hashes', 'earlier_runs', 'Continuation', 'continuation']
 
-# %% ../../nbs/store/05_identity.ipynb #9fea9547
+# %% ../../nbs/store/05_identity.ipynb #b3ddf0e5
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from difflib import SequenceMatcher
 from pathlib import Path
@@ -61,7 +62,7 @@ def _new(experiment: Experiment, study: Study | None) -> _Known:
     texts = frozenset(documents.values()), frozenset(runs.values())
     return _Known(experiment.query, origin, *texts, runs, telling, is_read=study is not None)
 
-# %% ../../nbs/store/05_identity.ipynb #2569c996
+# %% ../../nbs/store/05_identity.ipynb #570f1cb6
 def _stands_alike(old: _Known, new: _Known) -> bool:
     return (old.query.category, old.query.labels) == (new.query.category, new.query.labels)
 
@@ -69,9 +70,9 @@ def _stands_alike(old: _Known, new: _Known) -> bool:
 def _asks_the_same(old: _Known, new: _Known) -> bool:
     "But for a typing error. Without a `query.txt` the question is the folder's name, and so changes with it."
     was, now = old.query.query_text, new.query.query_text
-    return (
-        was in (now, parse_experiment(old.query.experiment or "")[1]) or SequenceMatcher(None, was, now).ratio() > 0.9
-    )
+    if was in (now, parse_experiment(old.query.experiment or "")[1]):
+        return True
+    return re.findall(r"\d+", was) == re.findall(r"\d+", now) and SequenceMatcher(None, was, now).ratio() > 0.9
 
 
 def _has_same_runs(old: _Known, new: _Known) -> bool:

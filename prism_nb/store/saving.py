@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Files', 'LEAST_SECONDS_BETWEEN_SAVES', 'SHARE_OF_TIME_FOR_SAVING', 'Update', 'saving', 'announce']
 
-# %% ../../nbs/store/07_saving.ipynb #79189422
+# %% ../../nbs/store/07_saving.ipynb #68c51eab
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -27,6 +27,7 @@ from prism_nb.core.records import (
 from ..core.runs import Provenance, ScoredQuery, natural_order
 from ..inputs.folders import Study
 from ..inputs.names import safe_name
+from .cache import cache_mark
 from prism_nb.store.folder import (
     PLACES,
     HalfJudged,
@@ -180,12 +181,14 @@ def _falls_short(change: _Change) -> bool:
     is_no_better = old.entry.method == scored.provenance.method or not scored.results
     return not scored.is_finished or (is_no_better and (has_gaps or scored.failures.keys() > change.no_reports))
 
-# %% ../../nbs/store/07_saving.ipynb #99ea7bb1
+# %% ../../nbs/store/07_saving.ipynb #8c47868a
 def _loses_nothing(change: _Change) -> bool:
     "Whether every stored run goes on, and each that had a score has a new one by the same method."
     was, now = change.was, change.scored.provenance
     if not was or change.dropped or was.method != now.method:
         return False
+    if was.origin != change.origin and (was.documents, was.reports) != tuple(change.hashes.values()):
+        return False  # edited texts from another file may be another experiment after all
     target_judges = {each.stages["target"].identity for each in (was, now) if "target" in each.stages}
     pairs = [(run.result, change.scored.results.get(name)) for name, run in change.earlier.items() if run.result]
     return len(target_judges) < 2 and all(new and (new.target_verdict or not old.target_verdict) for old, new in pairs)
@@ -195,7 +198,7 @@ def _loses_a_file(old: StoredQuery, after: Files) -> bool:
     kept = {path: file.checksum for path, file in old.files.items() if not isinstance(file.record, HalfJudged)}
     return any(path not in after or after[path].checksum != checksum for path, checksum in kept.items())
 
-# %% ../../nbs/store/07_saving.ipynb #1bf572fa
+# %% ../../nbs/store/07_saving.ipynb #e077ad84
 def _tell(message: str, names: Iterable[str]) -> None:
     if names := sorted(set(names)):
         warn(f"{message}: {first_few(names, 8)}")
@@ -204,16 +207,34 @@ def _tell(message: str, names: Iterable[str]) -> None:
 def _all_files(queries: Iterable[StoredQuery]) -> Files:
     return {path: file for each in queries for path, file in each.files.items()}
 
+# %% ../../nbs/store/07_saving.ipynb #fd4596fb
+class Update:
+    "What scoring these `queries`, read from `study`, changes in the output folder `root`. The caller holds its lock."
 
+    def __init__(
+        self,
+        root: Path,
+        queries: Sequence[ScoredQuery],
+        study: Study | None = None,
+        leaves_alone: Collection[type] = (),
+    ) -> None:
+        self.root, self.manifest, self.stored = root, read_manifest(root), read_stored(root)
+        self.leaves_alone, self.is_nested = leaves_alone, bool(study and study.is_nested)
+        entries = {name: each.entry for name, each in self.stored.items() if each.entry}
+        earlier, self.departed = continuation([each.experiment for each in queries], study, root, entries)
+        self.changes: dict[str, _Change] = {}
+        for name, scored in ((each.query_id, each) for each in queries):
+            old_id = earlier.get(name, "" if name in entries else name)  # the authors' queries are known by id alone
+            origin = way_to(study.folders[name], root.resolve()) if study and name in study.folders else None
+            self.changes[name] = _Change(self.stored.get(old_id), scored, origin)
+        self.outgoing = self.stored.keys() & {*self.changes, *earlier.values(), *self.departed}  # still to be replaced
+
+# %% ../../nbs/store/07_saving.ipynb #5eb51bca
 def _as_stored(
-    root: Path,
-    changes: Iterable[_Change],
-    on_disk: Files,
-    staying: Files,
-    leaves_alone: Collection[type],
-    in_a_study: bool,
+    update: Update, changes: Iterable[_Change], on_disk: Files, staying: Files
 ) -> tuple[dict[str, StoredQuery], dict[Path, bytes]]:
     "The new queries as they will be stored beside the `staying` files, and what must be written for that."
+    root, leaves_alone, in_a_study = update.root, update.leaves_alone, update.is_nested or len(update.changes) > 1
     alone = {path: file for path, file in on_disk.items() if type(file.record) in leaves_alone}
     taken, queries, written = {str(path).casefold() for path in alone | staying}, {}, dict[Path, bytes]()
     for change in changes:
@@ -229,94 +250,81 @@ def _as_stored(
         written |= contents
     return queries, written
 
-# %% ../../nbs/store/07_saving.ipynb #81171021
-class Update:
-    "What scoring these `queries`, read from `study`, changes in the output folder `root`. The caller holds its lock."
+# %% ../../nbs/store/07_saving.ipynb #e451c94a
+def _save(update: Update, changes: Collection[_Change], is_last: bool = False) -> None:
+    arriving, continued = (
+        {each.scored.query_id for each in changes},
+        {c.old.query.query_id: c for c in changes if c.old},
+    )
+    leaving = update.outgoing & {*arriving, *continued, *(update.departed if is_last else ())}
+    before, staying = (
+        update.stored,
+        {name: each for name, each in update.stored.items() if name not in leaving | arriving},
+    )
+    on_disk = _all_files(before.values())
+    new, written = _as_stored(update, changes, on_disk, _all_files(staying.values()))
+    after = dict(sorted((staying | new).items(), key=lambda each: natural_order(each[0])))
+    files, at_risk = (
+        _all_files(after.values()),
+        leaving - {old for old, each in continued.items() if _loses_nothing(each)},
+    )
+    keep = [name for name in at_risk if _loses_a_file(before[name], files)]
+    is_needed = is_last or written or files.keys() != on_disk.keys()
+    if is_needed and (folder := swap(update.root, before, after, written, keep, update.manifest)):
+        _tell(f"earlier results were moved to {folder}, which opens like any output folder", keep)
+    update.stored, update.outgoing = after, update.outgoing - leaving
 
-    def __init__(
-        self,
-        root: Path,
-        queries: Sequence[ScoredQuery],
-        study: Study | None = None,
-        leaves_alone: Collection[type] = (),
-    ) -> None:
-        self.root, self.stored, self._leaves_alone = root, read_stored(root), leaves_alone
-        self.is_nested, self._gathered = bool(study and study.is_nested), read_manifest(root).gathered_shards
-        entries = {name: each.entry for name, each in self.stored.items() if each.entry}
-        earlier, self.departed = continuation([each.experiment for each in queries], study, root, entries)
-        self.changes: dict[str, _Change] = {}
-        for name, scored in ((each.query_id, each) for each in queries):
-            old_id = earlier.get(name, "" if name in entries else name)  # the authors' queries are known by id alone
-            origin = way_to(study.folders[name], root.resolve()) if study and name in study.folders else None
-            self.changes[name] = _Change(self.stored.get(old_id), scored, origin)
-        self.outgoing = self.stored.keys() & {*self.changes, *earlier.values(), *self.departed}  # still to be replaced
 
-    def save(self, query_ids: Iterable[str], is_last: bool = False) -> None:
-        "Put these queries in the place of those that they continue, unless the stored ones are better."
-        changes = [
-            each
-            for each in map(self.changes.__getitem__, query_ids)
-            if not (_falls_short(each) and _is_still_true(each))
-        ]
-        arriving, continued = (
-            {each.scored.query_id for each in changes},
-            {c.old.query.query_id: c for c in changes if c.old},
-        )
-        leaving = self.outgoing & {*arriving, *continued, *(self.departed if is_last else ())}
-        after = {name: each for name, each in self.stored.items() if name not in leaving | arriving}
-        places = _all_files(self.stored.values()), _all_files(after.values())
-        new, written = _as_stored(
-            self.root, changes, *places, self._leaves_alone, self.is_nested or len(self.changes) > 1
-        )
-        after = dict(sorted((after | new).items(), key=lambda each: natural_order(each[0])))
-        files, at_risk = (
-            _all_files(after.values()),
-            leaving - {old for old, each in continued.items() if _loses_nothing(each)},
-        )
-        keep = [name for name in at_risk if _loses_a_file(self.stored[name], files)]
-        if is_last and all(each.scored.is_finished for each in self.changes.values()):
-            redone = self.changes.keys() - (self.outgoing - leaving)
-            self._gathered = gathered_shards(self.root, redone, after.keys() - redone, self._gathered)
-        if folder := swap(self.root, self.stored, after, written, keep, self._gathered):
-            _tell(f"earlier results were moved to {folder}, which opens like any output folder", keep)
-        self.stored, self.outgoing = after, self.outgoing - leaving
+def _improvements(update: Update, query_ids: Iterable[str]) -> list[_Change]:
+    changes = (update.changes[name] for name in query_ids)
+    return [each for each in changes if not (_falls_short(each) and _is_still_true(each))]
 
-# %% ../../nbs/store/07_saving.ipynb #c3f3997f
+# %% ../../nbs/store/07_saving.ipynb #9442a4d4
 def _begin(update: Update, reuse: bool) -> None:
     for change in update.changes.values():
         if reuse and change.old and change.was and _is_up_to_date(change.old, change.scored):
             _take_over(change.old, change.was, change.scored)
-    if new := [name for name, change in update.changes.items() if not change.old and name not in update.stored]:
-        update.save(new)
+    if new := [change for name, change in update.changes.items() if not change.old and name not in update.stored]:
+        _save(update, new)
 
-
-def _finish(update: Update, unsaved: Iterable[str]) -> None:
-    update.save(unsaved, is_last=True)
+# %% ../../nbs/store/07_saving.ipynb #51e05697
+def _finish(update: Update, unsaved: Iterable[str], cache_dir: Path, cache_was_whole: bool) -> None:
+    redone = {each.scored.query_id: each for each in _improvements(update, update.changes)}
+    replaced = {*redone, *update.departed, *(each.old.query.query_id for each in redone.values() if each.old)}
+    others, notes = update.stored.keys() - replaced, dict[str, object]()
+    if all(each.scored.is_finished for each in update.changes.values()):
+        notes["gathered_shards"] = gathered_shards(update.root, set(redone), others, update.manifest.gathered_shards)
+    if redone and (cache_was_whole or not others):
+        notes["cache_mark"] = cache_mark(cache_dir)
+    update.manifest = update.manifest.model_copy(update=notes)
+    _save(update, [redone[name] for name in unsaved if name in redone], is_last=True)
     _tell("this run could not replace their results, so the folder keeps the earlier ones of", update.outgoing)
 
-# %% ../../nbs/store/07_saving.ipynb #bec38d4e
+# %% ../../nbs/store/07_saving.ipynb #40404ebc
 LEAST_SECONDS_BETWEEN_SAVES = 2
 SHARE_OF_TIME_FOR_SAVING = 0.03
 
 
 @contextmanager
-def saving(update: Update, reuse: bool = False) -> Iterator[Callable[[ScoredQuery], None]]:
+def saving(update: Update, cache_dir: Path, reuse: bool = False) -> Iterator[Callable[[ScoredQuery], None]]:
     "Give a function to call with each query that ends. The rest are saved when the block ends, however it does."
-    _begin(update, reuse)
+    mark = update.manifest.cache_mark
+    cache_is_whole = mark is not None and cache_mark(cache_dir, mark[0]) == mark
+    _begin(update, reuse and cache_is_whole)
     ended, saved, due = list[str](), set[str](), time.monotonic() + LEAST_SECONDS_BETWEEN_SAVES
 
     def on_end(scored: ScoredQuery) -> None:
         nonlocal due
         ended.append(scored.query_id)
         if (start := time.monotonic()) >= due:
-            update.save(name for name in ended if name not in saved)
+            _save(update, _improvements(update, (name for name in ended if name not in saved)))
             saved.update(ended)
             due = start + max(LEAST_SECONDS_BETWEEN_SAVES, (time.monotonic() - start) / SHARE_OF_TIME_FOR_SAVING)
 
     try:
         yield on_end
     finally:
-        _finish(update, [name for name in update.changes if name not in saved])
+        _finish(update, [name for name in update.changes if name not in saved], cache_dir, cache_is_whole)
 
 # %% ../../nbs/store/07_saving.ipynb #91a738f5
 def announce(update: Update) -> None:

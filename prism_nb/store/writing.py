@@ -156,7 +156,7 @@ def clear_report(root: Path) -> None:
         replace_report(folder, set(), [])
         warn(f"the scores have changed, so {folder} was cleared: write the report again")
 
-# %% ../../nbs/store/06_writing.ipynb #b963fb04
+# %% ../../nbs/store/06_writing.ipynb #36fcafbf
 StoredQueries = Mapping[str, StoredQuery]
 package_version = cache(lambda: version("prism_nb"))
 
@@ -167,9 +167,9 @@ def _lists(path: Path, queries: list[Query]) -> bool:
     return False
 
 
-def _indexes(root: Path, queries: StoredQueries, gathered_shards: list[str] | None = None) -> dict[Path, bytes]:
+def _indexes(root: Path, queries: StoredQueries, manifest: Manifest) -> dict[Path, bytes]:
     entries = {name: each.entry for name, each in queries.items() if each.entry}
-    manifest = Manifest(package_version=package_version(), queries=entries, gathered_shards=gathered_shards)
+    manifest = manifest.model_copy(update={"package_version": package_version(), "queries": entries})
     paths, listed = Paths(root), [each.query for each in queries.values()]
     files = {paths.manifest: json_bytes(manifest.model_dump())}
     if not _lists(paths.queries, listed):  # one that someone else wrote may have fields of its own
@@ -185,13 +185,13 @@ def _summary(root: Path, queries: StoredQueries) -> dict[Path, bytes]:
 def _changed(files: Mapping[Path, bytes]) -> dict[Path, bytes]:
     return {path: data for path, data in files.items() if not path.is_file() or path.read_bytes() != data}
 
-# %% ../../nbs/store/06_writing.ipynb #83b51912
+# %% ../../nbs/store/06_writing.ipynb #d1d2ddab
 def _set_aside(root: Path, queries: StoredQueries) -> Path:
     stamp = time.strftime("%Y%m%d-%H%M%S")
     names = (stamp if number == 1 else f"{stamp}-{number}" for number in count(1))
     folder = next(path for name in names if not (path := Paths(root).replaced / name).exists())
     copies = {folder / path.relative_to(root): path.read_bytes() for each in queries.values() for path in each.files}
-    with swapped_in(_indexes(folder, queries) | copies | _summary(folder, queries)):
+    with swapped_in(_indexes(folder, queries, Manifest()) | copies | _summary(folder, queries)):
         return folder
 
 # %% ../../nbs/store/06_writing.ipynb #3d599f1c
@@ -209,21 +209,21 @@ def _stale_repeats(root: Path, queries: StoredQueries) -> Iterator[tuple[Path, s
         if stale := {name for name, each in entries if not _is_repeat_of(each, firsts.get(name), int(folder.name))}:
             yield folder, stale
 
-# %% ../../nbs/store/06_writing.ipynb #13c57d4c
+# %% ../../nbs/store/06_writing.ipynb #1ca660b6
 def swap(
     root: Path,
     before: StoredQueries,
     after: StoredQueries,
     written: Mapping[Path, bytes],
     keep: Collection[str] = (),
-    gathered_shards: list[str] | None = None,
+    manifest: Manifest | None = None,
 ) -> Path | None:
     "Take `root` from the queries `before` to those `after`. The result is where those to `keep` were put, if any."
     gone = {path for each in before.values() for path in each.files}.difference(
         *(each.files for each in after.values())
     )
     summary = _changed(_summary(root, after))
-    with swapped_in({**_changed(_indexes(root, after, gathered_shards)), **written, **summary}):
+    with swapped_in({**_changed(_indexes(root, after, manifest or read_manifest(root))), **written, **summary}):
         kept = _set_aside(root, {name: before[name] for name in sorted(keep)}) if keep else None
         if summary or written:
             clear_report(root)

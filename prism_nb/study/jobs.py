@@ -268,13 +268,17 @@ def _update_for(job: Job, queries: Sequence[ScoredQuery], number: int) -> Update
     given += [DocumentClaims, CanonicalClaims][: STAGES.index(job.stages[0])]
     return Update(folder, queries, job.inputs.study, given)
 
-# %% ../../nbs/study/03_jobs.ipynb #b780e15f
+# %% ../../nbs/study/03_jobs.ipynb #b978618f
 async def _run_repeats(job: Job, first: Update | None, answers: Cache, ledger: Ledger, progress: bool) -> Outcome:
     repeats, queries, update, up_to_date = list[list[ScoredQuery]](), job.queries, first, 0
     reuse = job.evaluator is not None and job.stages == STAGES
     while True:
         number = len(repeats) + 1
-        with saving(update, reuse) if update else nullcontext(lambda scored: None) as on_end:
+        with (
+            saving(update, answers.folder, reuse)
+            if update and answers.folder
+            else nullcontext(lambda scored: None) as on_end
+        ):
             up_to_date += sum(each.is_finished for each in queries if number == 1)
             sessions = sessions_for(queries, lambda how: job.evaluator or Replay(how), answers, ledger, number)
             title = "Scoring" if number == 1 else f"Repeat {number}"
