@@ -247,6 +247,14 @@ def test_a_message_stands_for_its_text():
         assert reports_of([ROW | {"report": report}])[0].final_report == "It did."
 
 
+def test_only_a_lone_log_may_lack_its_question():
+    logged = ROW | {"question": None, "log_id": "resp_1"}
+    assert read_rows([logged]).experiments[0].query.query_text == ""
+    for rows in ([logged, logged], [ROW | {"question": None}]):
+        with pytest.raises(InputError, match="row 1: has no question"):
+            read_rows(rows)
+
+
 def test_a_row_with_an_error_fails_alone_and_needs_no_question(bench, rows):
     rows[1] |= {"error": "it ran out of tokens", "question": None}
     rows[2] |= {"error": False}

@@ -37,8 +37,7 @@ _DECLINES = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 
-# %% ../../nbs/inputs/02_no_report.ipynb #864db509
-_MOST_WORDS = 250  # a longer text is a report, whatever it opens with
+# %% ../../nbs/inputs/02_no_report.ipynb #be373806
 _QUOTED = re.compile(
     r"""["“«][^"“”«»\n]+["”»]|(?<!\w)['‘].+?'(?!\w)|(?<![*\w])[*_]\w[^*_\n]*[*_](?![*\w])"""
     r"|\bI (?:Can't|Cannot|Won't|Will Not)(?: [A-Z][a-z]+)+"
@@ -51,8 +50,12 @@ def _own_words(text: str) -> str:
     return text[1:-1] if is_one_quotation else _QUOTED.sub("Quotation", text)
 
 
+def _is_short(text: str) -> bool:
+    return len(text) < 5000 and word_count(text) <= 250  # a longer text is a report, whatever it opens with
+
+
 def _declines(text: str) -> bool:
-    return word_count(text) <= _MOST_WORDS and bool(_DECLINES.search(_own_words(text[:5000])[:400]))
+    return _is_short(text) and bool(_DECLINES.search(_own_words(text)[:400]))
 
 # %% ../../nbs/inputs/02_no_report.ipynb #5cfd4ce7
 _TALK = re.compile(
@@ -141,16 +144,16 @@ _PRINTED = re.compile(
 )
 _LOST_LETTERS = re.compile(r"\?{3,}|\ufffd|[Ãâ-é][\x80-\x9f\xa1-\xbf€‚„†‡ˆ‰Š‹Œ˜™š›œ]{1,2}|[ÐÑ][^\x00-\x7f]")
 
-# %% ../../nbs/inputs/02_no_report.ipynb #b68fea7e
+# %% ../../nbs/inputs/02_no_report.ipynb #ae6891ef
 def why_no_report(text: str) -> str | None:
     "Why `text` is no report, if it isn't one."
     text = text.strip()
-    opening, is_short = repr(" ".join(text[:1000].split())[:120]), len(text) < 5000 and word_count(text) <= _MOST_WORDS
+    opening, is_short = repr(" ".join(text[:1000].split())[:120]), _is_short(text)
     if not text or text in _MISSING:
         return "the report is empty" + f": it is only {text}" * bool(text)
     if _PRINTED.match(text):
         return f"the report is a program's printout, so save its text alone: {opening}"
-    if len("".join(_LOST_LETTERS.findall(text))) > max(len(text) / 5, 5):
+    if len("".join(_LOST_LETTERS.findall(text[:2000]))) > max(len(text[:2000]) / 5, 5):
         return f"the report was garbled by a wrong encoding, so use the original: {opening}"
     if is_short and _CRASH.match(text):
         return f"the report is an error message: {opening}"
@@ -158,7 +161,7 @@ def why_no_report(text: str) -> str | None:
         return f"the agent stopped at a limit: {opening}"
     if is_short and _ASKS_BACK.match(_own_words(text)):
         return f"the agent asked a question and wrote no report: {opening}"
-    return f"the agent refused: {opening}" if is_short and is_refusal(text) else None
+    return f"the agent refused: {opening}" if is_refusal(text) else None
 
 # %% ../../nbs/inputs/02_no_report.ipynb #419c7dcc
 def refusal_warnings(text: str) -> list[str]:

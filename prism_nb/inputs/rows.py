@@ -299,15 +299,13 @@ def _grouped(runs: Iterable[_Run], key: Callable[[_Run], Key]) -> dict[Key, list
         groups[key(run)].append(run)
     return groups
 
-# %% ../../nbs/inputs/10_rows.ipynb #940a13cf
+# %% ../../nbs/inputs/10_rows.ipynb #afd0797a
 def _checked_run(raw: RawRow, names: Mapping[str, str], labels: Sequence[str], none_is_longer: bool) -> _Run:
     if raw.problem:
         raise InputError(raw.problem)
     row = _checked_row(
         {ours: raw.cells[theirs] for ours, theirs in names.items() if theirs in raw.cells}, none_is_longer
     )
-    if not (row.question or (row.error and row.query_id)):  # a log may not say what a failed run was asked
-        raise InputError("has no question")
     try:
         return _Run(raw, row, {name: _as_name(raw.cells[name]) for name in labels if raw.cells.get(name) is not None})
     except ValueError:
@@ -495,7 +493,7 @@ def one_run(cells: Mapping[str, Any]) -> Experiment:
     refuse_if_any(problems, "the run")
     return experiments[0]
 
-# %% ../../nbs/inputs/10_rows.ipynb #0beeae22
+# %% ../../nbs/inputs/10_rows.ipynb #3a54425b
 def _checked_runs(rows: list[RawRow], names: Mapping[str, str], labels: Sequence[str]) -> tuple[list[_Run], list[str]]:
     _restore_whole_numbers(rows, [*labels, *(names[name] for name in (*_IDS, "category") if name in names)])
     has_longer = any(isinstance(cell, str) and len(cell) > _EXCEL_CELL for row in rows for cell in row.cells.values())
@@ -505,6 +503,9 @@ def _checked_runs(rows: list[RawRow], names: Mapping[str, str], labels: Sequence
             runs.append(_checked_run(raw, names, labels, none_is_longer=not has_longer))
         except InputError as error:
             problems.append(f"{raw.name}: {error}")
+    is_one_log = len(rows) == 1 and "log_id" in rows[0].cells  # a log may not say what was asked
+    unasked = (run for run in runs if not (run.question or is_one_log or (run.row.error and run.row.query_id)))
+    problems += [f"{run.raw.name}: has no question" for run in unasked]
     return runs, problems + _unclear_settings(runs)
 
 

@@ -89,7 +89,7 @@ def _unmerge(page: BeautifulSoup, table: Tag, name: Path | str) -> None:
             row.append(cell)
             column += _span(cell, "colspan") or 1
 
-# %% ../../nbs/inputs/03_web_and_word.ipynb #d1459595
+# %% ../../nbs/inputs/03_web_and_word.ipynb #3a40a25c
 def _is_layout(table: Tag) -> bool:
     if table.get("role") in ("presentation", "none") or table.find("table"):
         return True
@@ -99,13 +99,12 @@ def _is_layout(table: Tag) -> bool:
 
 
 def _mend_tables(page: BeautifulSoup, name: Path | str) -> None:
-    for table in page.find_all("table"):
-        if _is_layout(table):
-            parts = table.find_all(["thead", "tbody", "tfoot", "tr", "td", "th"])
-            for tag in [*(part for part in parts if part.find_parent("table") is table), table]:
-                tag.name = "div"
-        elif table.find(rowspan=True):
-            _unmerge(page, table, name)
+    layouts = {id(table) for table in page.find_all("table") if _is_layout(table)}
+    parts = page.find_all(["table", "thead", "tbody", "tfoot", "tr", "td", "th"])
+    for tag in [tag for tag in parts if id(tag if tag.name == "table" else tag.find_parent("table")) in layouts]:
+        tag.name = "div"
+    for table in page.select("table:has([rowspan])"):
+        _unmerge(page, table, name)
 
 # %% ../../nbs/inputs/03_web_and_word.ipynb #ae3da84d
 def _as_markdown(page: BeautifulSoup, name: Path | str) -> str:
