@@ -70,7 +70,7 @@ def _link_at(char: LTChar, links: Links) -> str | None:
     x, y = (char.x0 + char.x1) / 2, (char.y0 + char.y1) / 2
     return next((url for (x0, y0, x1, y1), url in links if x0 <= x <= x1 and y0 <= y <= y1), None)
 
-# %% ../../nbs/inputs/04_pdf.ipynb #877e912b
+# %% ../../nbs/inputs/04_pdf.ipynb #f7f72a92
 class _Line(NamedTuple):
     text: str
     size: float
@@ -97,11 +97,8 @@ def _line(line: LTTextLine, links: Links) -> _Line:
     for (is_raised, url), run in groupby(letters, lambda letter: letter[:2]):
         given = "".join(letter[2] for letter in run)
         words = superscript(text[-20:], given.lstrip(", ")) if is_raised else given.strip()
-        text += (
-            " " * given[:1].isspace()
-            + (f"\x02{words}\x03{url}\x04" if url and words else words)
-            + " " * given[-1:].isspace()
-        )
+        linked = f"\x02{words}\x03{url}\x04" if url and words else words
+        text += " " * given[:1].isspace() + linked + " " * given[-1:].isspace()
     return _Line(" ".join(text.split()), round(size, 1), line.x0, line.x1, y)
 
 # %% ../../nbs/inputs/04_pdf.ipynb #6ba869cc
@@ -124,10 +121,9 @@ def _line_numbers(chars: list[LTChar], width: float) -> Iterator[LTChar]:
         is_apart = any(char.size < 0.95 * size or not 70 < char.x0 < width - 70 for char in side)
         yield from side if is_apart and _counts_lines(side, len(starts)) else []
 
-# %% ../../nbs/inputs/04_pdf.ipynb #b283d489
-_LAYOUT = LAParams(
-    line_overlap=0.3, line_margin=1.5
-)  # a raised number stays in its line, and double spacing in its column
+# %% ../../nbs/inputs/04_pdf.ipynb #b0023db2
+# A raised number stays in its line, a narrow gutter parts two columns, and double spacing doesn't.
+_LAYOUT = LAParams(line_overlap=0.3, char_margin=1.5, line_margin=1.5)
 
 
 def _in_reading_order(page: LTPage, chars: list[LTChar]) -> list[LTTextLine]:
@@ -240,7 +236,7 @@ def _without_margins(pages: list[_Page], size: float) -> Iterator[_Line]:
             if not (comes_back or (line in outer and (is_small_print or _PAGE_NUMBER.fullmatch(_form(line)[0])))):
                 yield line
 
-# %% ../../nbs/inputs/04_pdf.ipynb #5d305059
+# %% ../../nbs/inputs/04_pdf.ipynb #d57982a2
 _BULLET = "[•●○◦▪■‣\ufffd]"
 _ITEM = re.compile(rf"(?:{_BULLET}\s?|[–*-] |(?:\d{{1,3}}[.)]|\[\d{{1,3}}\]) )(?=\S)")
 
@@ -256,9 +252,8 @@ def _goes_on(paragraph: list[_Line], line: _Line) -> bool:
     if abs(line.size - last.size) > 0.06 * last.size:
         return is_close and is_lower
     if drop < 0:  # the next column, or the next page
-        return bool(re.search(r"-\n|\nhttp", f"{last.text}\n{words}")) or (
-            not is_finished and (is_lower or len(words) + len(_words(last)) > 60)
-        )
+        is_prose = is_lower or len(words) + len(_words(last)) > 60
+        return last.text.endswith("-") or words.startswith("http") or (is_prose and not is_finished)
     if is_lower:
         return True
     first_word = (line.right - line.left) / len(words) * (len(re.split("[ \u3000-\u9fff]", words)[0]) + 3)
