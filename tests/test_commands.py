@@ -3,7 +3,6 @@
 import csv
 import json
 import random
-import re
 import shutil
 import subprocess
 import sys
@@ -136,9 +135,10 @@ def test_labels_survive_a_new_judge_and_never_follow_a_changed_claim(bench, tmp_
     bench.provider.script = all_absent
     write_report(bench.source / "local_2.md", 2, seed="edited")
     bench.run("--matching-model", "lenient")
-    said = bench.command("review", bench.out).out
-    assert re.search("Labels left out[^.]*30", said) and re.search("Claims newer[^.]*30", said)
-    scores = {row["setting"]: row for row in prism_nb.corrected_scores(bench.out).scores.to_dicts()}
+    said = bench.command("review", bench.out).err
+    assert "left out 30 of the labels" in said
+    with pytest.warns(prism_nb.PrismWarning):
+        scores = {row["setting"]: row for row in prism_nb.corrected_scores(bench.out).scores.to_dicts()}
     assert (scores["web"]["raw"], scores["web"]["corrected"]) == (0, pytest.approx(bench.truth["web_2"]))
     assert (scores["local"]["labels"], scores["local"]["corrected"]) == (0, None)
     assert scores["all"]["corrected_high"] >= scores["all"]["corrected"] + 0.33
@@ -153,7 +153,7 @@ def test_labels_survive_a_new_lab_that_shifts_the_run_ids(bench, tmp_path):
     fill(tmp_path / "sheet.csv")
     write_report(bench.source / "lab2/web_2.md", 2)
     bench.run()
-    assert "Labels left out" not in bench.command("review", bench.out, "--labels", tmp_path / "sheet.csv").out
+    assert "left out" not in bench.command("review", bench.out, "--labels", tmp_path / "sheet.csv").err
 
 
 def test_judge_keeps_its_answers_when_the_credit_runs_out(bench, tmp_path):

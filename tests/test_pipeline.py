@@ -130,7 +130,7 @@ def test_short_reports_get_one_line_and_no_message_lands_in_the_bar(bench):
     bench.provider.script = with_a_notice
     lines = re.split("[\r\n]", bench.run().err)
     (line,) = (line for line in lines if "of 30 claims" in line)
-    assert line.startswith("warning: ") and "2 more" in line
+    assert line.startswith("warning: ") and "3 of the texts" in line
     assert [line for line in lines if "A notice" in line] == ["A notice."] * 5
 
 

@@ -120,7 +120,7 @@ class Cost:
     def __repr__(self) -> str:
         return _cost_table(self)
 
-# %% ../../nbs/study/02_dry_run.ipynb #fa9b3c77
+# %% ../../nbs/study/02_dry_run.ipynb #2ce6bc39
 def _price_of(usage: Usage, cost: Cost) -> float | None:
     if cost.input_price is None or cost.output_price is None:
         return None
@@ -141,7 +141,7 @@ def _cost_table(cost: Cost) -> str:
     lines = [text_table([*rows, row("total", cost.total)], decimals=4), f"{cost.cached:,} answers from the cache"]
     if cost.queries is not None and cost.queries < FEWEST_QUERIES:
         lines.append(
-            f"Too few queries for any test to be significant: {cost.queries}, where it takes {FEWEST_QUERIES}."
+            f"Too few queries for any test to be significant: that takes {FEWEST_QUERIES}, not {cost.queries}."
         )
     return "\n".join(lines)
 

@@ -105,20 +105,9 @@ def _recorded(inputs: Inputs) -> dict[str, QueryEntry]:
     names = (each.query.query_id for each in inputs.experiments)
     return {name: entries[earlier[name]] if name in earlier else beside.get(name, first) for name in names}
 
-# %% ../../nbs/study/03_jobs.ipynb #66a7a168
+# %% ../../nbs/study/03_jobs.ipynb #ea788532
 def _is_same_kind(entry: Provenance, name: str) -> bool:
     return entry.evaluator.partition(":")[0] == name.partition(":")[0]
-
-
-def _settings(given: Settings, entry: Provenance | None, default: Settings, evaluator: Evaluator) -> Settings:
-    if entry is None:
-        return given.over(default).for_evaluator(evaluator)
-    kept = (
-        entry.settings
-        if _is_same_kind(entry, evaluator.name)
-        else Settings(protocol=default.protocol).over(entry.settings)
-    )
-    return given.over(kept).for_evaluator(evaluator)
 
 
 def default_evaluator() -> Evaluator:
@@ -127,15 +116,17 @@ def default_evaluator() -> Evaluator:
 
     return LocalEvaluator()
 
-# %% ../../nbs/study/03_jobs.ipynb #8623a904
+# %% ../../nbs/study/03_jobs.ipynb #c3cf6524
 def _provenances(
     names: Sequence[str], recorded: Mapping[str, QueryEntry], evaluator: Evaluator, given: Settings, default: Settings
 ) -> dict[str, Provenance]:
     "How `evaluator` will score each of these queries."
     fresh, found = provenance_of(evaluator, given.over(default)), {}
     for name, entry in ((name, recorded.get(name)) for name in names):
-        how = fresh.model_copy(update={"settings": _settings(given, entry, default, evaluator)})
-        found[name] = with_earlier_keys(how, evaluator, entry) if entry else how
+        found[name] = fresh
+        if entry and _is_same_kind(entry, evaluator.name):
+            how = fresh.model_copy(update={"settings": given.over(entry.settings).for_evaluator(evaluator)})
+            found[name] = with_earlier_keys(how, evaluator, entry)
     if kept := {each.describe() for each in found.values()} - {fresh.describe()}:
         inform(f"Going on with this folder's own settings: {'; '.join(sorted(kept))}.")
     return found
@@ -235,11 +226,14 @@ def plan_job(
         _load_earlier_stages(inputs.root, queries, needs_pool="merge" not in stages)
     return Job(inputs, queries, None if offline else evaluator, stages, share, size)
 
-# %% ../../nbs/study/03_jobs.ipynb #d2701134
+# %% ../../nbs/study/03_jobs.ipynb #190b9ce5
 def cost_of(job: Job) -> Cost:
     "What `job` would still spend. Nothing is called or written."
     cache_dir = Paths(job.inputs.root).cache if job.inputs.root else None
-    return replace(dry_run(job.queries, job.evaluator, cache_dir, job.stages), queries=job.study_size)
+    return replace(
+        dry_run(job.queries, job.evaluator, cache_dir, job.stages),
+        queries=job.study_size if "match" in job.stages else None,
+    )
 
 
 class Outcome(NamedTuple):

@@ -288,7 +288,7 @@ async def progress_bar(ledger: Ledger, steps: int, title: str, show: bool) -> As
             drawing.cancel()
             bar.set_postfix_str(_status(ledger))
 
-# %% ../../nbs/study/01_pipeline.ipynb #c248f75f
+# %% ../../nbs/study/01_pipeline.ipynb #7155e657
 def study_warnings(queries: Iterable[ScoredQuery]) -> list[str]:
     "What may change how the scores of these `queries` should be read."
     subjects, short = defaultdict(list), []
@@ -302,4 +302,5 @@ def study_warnings(queries: Iterable[ScoredQuery]) -> list[str]:
                 else:
                     subjects[warning].append(f"{scored.query_id} {name}")
     lines = [f"{first_few(names, 3)}: {warning}" for warning, names in subjects.items()]
-    return lines + [f"short texts are scored on the claims that they have ({first_few(short, 1, '; ')})"] * bool(short)
+    told = f"fewer claims than were asked for in {len(short)} of the texts, which are scored on those"
+    return [*lines, f"{told} (such as {short[0]})"] if short else lines
