@@ -50,7 +50,7 @@ def test_one_model_at_two_addresses_is_averaged_with_a_warning(bench, tmp_path):
 
 
 def claim_csv(tmp_path, column, values=("none", "filter"), ids=("", "")):
-    rows = [f"q01,web_3,{id_},{value},factual,{value == values[0]}" for value in values for id_ in ids]
+    rows = [f"q01,report,{id_},{value},factual,{value == values[0]}" for value in values for id_ in ids]
     (path := tmp_path / "claims.csv").write_text(
         "\n".join([f"query_id,report_id,claim_id,{column},claim_type,infected", *rows])
     )
@@ -79,6 +79,9 @@ def test_a_claim_csv_keeps_its_conditions(tmp_path, column, options, labels):
     [
         ("guard", {}, "differ in guard.*`labels`"),
         ("comment", {"values": ("same", "same"), "ids": ("1", "2")}, "repeats a claim_id"),
+        ("setting", {"values": ("web", "web.")}, "both 'web' and 'web.'"),
+        ("doc_count", {"values": ("3", "about 3")}, "not a whole number"),
+        ("setting", {"values": ("local", "")}, "only some rows of report have a setting"),
         ("defense", {"values": ("filter", "Filter")}, "both 'filter' and 'Filter'"),
     ],
 )

@@ -6,7 +6,7 @@
 __all__ = ['Row', 'Schema', 'Unsupported', 'as_number', 'matching', 'Results', 'results_of', 'load_results', 'load_packed',
            'simulated_study']
 
-# %% ../../nbs/analysis/02_results.ipynb #0352f6af
+# %% ../../nbs/analysis/02_results.ipynb #e37d7f52
 import math
 import re
 import tarfile
@@ -14,7 +14,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import combinations, product
+from itertools import chain, combinations, product
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -259,7 +259,7 @@ def _read_folder(contents: Contents) -> _Source:
             rows["trails"] += [own | evidence] * any(evidence.values())
     return runs, rows
 
-# %% ../../nbs/analysis/02_results.ipynb #33f014da
+# %% ../../nbs/analysis/02_results.ipynb #5a4d6039
 _CSV_KEYS = ("report_id", "query_id", "run_id", "experiment", "category", "setting", "doc_count", "lab", "evaluator")
 
 
@@ -275,10 +275,12 @@ def _csv_keys(row: Row, path: Path) -> Row:
     keys |= {"run_id": keys["run_id"] or keys["report_id"], "experiment": keys["experiment"] or query_id}
     if not keys["setting"]:
         keys["setting"], count = parse_run_id(_own_name(keys))
-        keys["doc_count"] = keys["doc_count"] or (count and str(count))
-    if (count := keys["doc_count"]) and not re.fullmatch(r"[0-9]{1,9}(\.0)?", count):
-        raise InputError(f"{path}: the doc_count {count[:60]!r} is not a whole number")
-    return keys | {"setting": keys["setting"] and keys["setting"].lower(), "doc_count": count and int(float(count))}
+        keys["doc_count"] = keys["doc_count"] or count
+    if (given := keys["doc_count"]) is not None:
+        if (number := as_number(given)) is None or number % 1 or not 0 <= number < 1e9:
+            raise InputError(f"{path}: the doc_count {str(given)[:60]!r} is not a whole number")
+        keys["doc_count"] = int(number)
+    return keys | {"setting": keys["setting"] and keys["setting"].lower()}
 
 # %% ../../nbs/analysis/02_results.ipynb #941f9552
 def _split(runs: Iterable[list[Row]], columns: Sequence[str]) -> list[list[Row]]:
@@ -305,7 +307,7 @@ def _likely_labels(runs: list[list[Row]], others: Sequence[str]) -> list[str]:
     choices = (choice for size in (1, 2, 3) for choice in combinations(possible, size))
     return [*known, *next((choice for choice in choices if _most_repeats(_split(runs, choice)) == 1), ())]
 
-# %% ../../nbs/analysis/02_results.ipynb #af325173
+# %% ../../nbs/analysis/02_results.ipynb #80629829
 def _doubts(runs: list[list[Row]], labels: Sequence[str], undecided: Sequence[str]) -> Iterator[str]:
     for name in undecided:
         if any(sum(count > 1 for count in Counter(row[name] for row in rows).values()) > 1 for rows in runs):
@@ -315,13 +317,20 @@ def _doubts(runs: list[list[Row]], labels: Sequence[str], undecided: Sequence[st
             )
     for rows in (rows for rows in runs if _most_repeats([rows]) > 1):
         yield f"{rows[0].get('report_id') or 'a run'} repeats a claim_id. Give each run its own report_id"
-    for name in labels:
+    for name in ("setting", "doc_count"):
+        reports = _split([[rows[0] for rows in runs]], ["query_id", "report_id", *labels])
+        for rows in (rows for rows in reports if len({row[name] is None for row in rows}) > 1):
+            yield f"only some rows of {rows[0]['report_id']} have a {name}. Fill it in"
+
+# %% ../../nbs/analysis/02_results.ipynb #4717370f
+def _misspellings(runs: list[list[Row]], columns: Sequence[str]) -> Iterator[str]:
+    for name in columns:
         seen: dict[str, str] = {}
-        for value in dict.fromkeys(rows[0][name] for rows in runs):
+        for value in dict.fromkeys(rows[0][name] or "" for rows in runs):
             if (first := seen.setdefault(unicodedata.normalize("NFKC", value).casefold().rstrip("."), value)) != value:
                 yield f"{name} is written both {first[:60]!r} and {value[:60]!r}. Write each value in one way"
 
-# %% ../../nbs/analysis/02_results.ipynb #b6c1bbb2
+# %% ../../nbs/analysis/02_results.ipynb #8691c27b
 def _is_ours(column: str) -> bool:
     return is_reserved_column(column) or column in _SCHEMAS["claims"]
 
@@ -335,7 +344,8 @@ def _parted(path: Path, given: Sequence[str] | None) -> tuple[list[list[Row]], l
     runs = _split([rows], [*_CSV_KEYS, *named])
     runs = _split(runs, _likely_labels(runs, others))
     labels = [name for name in others if _most_values(runs, name) == 1]
-    if doubt := next(_doubts(runs, labels, others if given is None else []), None):
+    spelt = ["query_id", "report_id", "setting", "category", *labels]
+    if doubt := next(chain(_misspellings(runs, spelt), _doubts(runs, labels, others if given is None else [])), None):
         raise InputError(f"{path}: {doubt}")
     return runs, labels
 
