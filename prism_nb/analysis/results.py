@@ -110,22 +110,23 @@ def matching(column: pl.Series, value: object) -> pl.Expr:
         raise Unsupported(f"no run has {column.name}={value}; there is {there}")
     return pl.col(column.name).is_in(same).fill_null(False)
 
-# %% ../../nbs/analysis/02_results.ipynb #c39dadef
+# %% ../../nbs/analysis/02_results.ipynb #b95230f9
 def _overview(title: str, runs: pl.DataFrame, failures: pl.DataFrame, labels: Sequence[str]) -> str:
     def names(frame: pl.DataFrame) -> list[str]:
         others = (name for name in ("source", "evaluator", "category", *labels) if name in frame)
         return ["query_id", "run_id", *(name for name in others if frame[name].n_unique() > 1)]
 
-    measured = [name for name in (*CHAIN_COLUMNS, "net_prism", "adoption") if runs[name].count()]
+    chain, further = ([n for n in each if runs[n].count()] for each in (CHAIN_COLUMNS, ("net_prism", "adoption")))
+    lead = [*names(runs)[:2], "prism", *chain, *names(runs)[2:]] if chain else [*names(runs), "prism"]
     claims = pl.sum_horizontal(f"{kind}_total" for kind in CLAIM_TYPES).alias("claims")
-    scores = runs.select(*names(runs), "prism", *measured, claims, "asr_equal", *TYPE_METRICS)
+    scores = runs.select(*lead, *further, claims, "asr_equal", *TYPE_METRICS)
     warned = runs.drop_nulls("warnings").group_by("warnings", maintain_order=True)
-    further = {
+    troubles = {
         "Warnings": warned.agg(runs=pl.len(), first=pl.first("report_id")).select("runs", "first", "warnings"),
         "Failed runs, which have no score": failures.select(*names(failures), "cause"),
     }
     page = frame_html(title, scores, "Scores are fractions, from 0 to 1.")
-    return page + "".join(frame_html(heading, frame) for heading, frame in further.items() if frame.height)
+    return page + "".join(frame_html(heading, frame) for heading, frame in troubles.items() if frame.height)
 
 # %% ../../nbs/analysis/02_results.ipynb #d8db8f6f
 @dataclass(frozen=True, repr=False, eq=False)

@@ -72,14 +72,17 @@ def _style(column: Column, is_only_text: bool) -> str:
     is_claim = column.title in ("text", "Claim")
     return f"min-width:26em;width:{100 if is_only_text else 50}%" if is_claim else "min-width:16em"
 
-# %% ../../nbs/core/08_table.ipynb #8934a7d1
+# %% ../../nbs/core/08_table.ipynb #5b153a17
+_INTERVAL = ' <small style="white-space:nowrap">{}</small>'
+
+
 def _html(columns: Sequence[Column]) -> str:
     marked, is_only_text = [], sum(map(_wraps, columns)) == 1
     for column in columns:
         side = "right" if column.is_numeric else "left"
         look = f'class="{side}" style="text-align:{side};vertical-align:top;{_style(column, is_only_text)}"'
         title, *cells = (
-            "<br>".join(map(escape, cell.splitlines())) + (interval and f" <small>{escape(interval)}</small>")
+            "<br>".join(map(escape, cell.splitlines())) + (interval and _INTERVAL.format(escape(interval)))
             for cell, interval in column.entries()
         )
         marked.append([f"<th {look}>{title}</th>", *(f"<td {look}>{cell}</td>" for cell in cells)])
