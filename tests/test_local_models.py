@@ -1,5 +1,6 @@
 """How the local evaluator finds its models, tried with a tiny one that has random weights."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -20,7 +21,7 @@ def refuse(event, details):
 
 sys.addaudithook(refuse)
 from prism_nb.evaluators.local.models import Models
-print(len(Models("lab/tiny", "lab/tiny").manner(["the lamps"])))
+print(len(Models("lab/tiny", "lab/tiny").phrasing(["the lamps"])))
 """
 
 
@@ -40,4 +41,29 @@ def test_a_model_without_its_tokenizer_is_refused(tiny_model, role):
     for path in tiny_model.glob("tokenizer*"):
         path.unlink()
     with pytest.raises(StudyStopped, match="tokenizer's files are missing"):
-        Models(**{role: str(tiny_model)}).manner(["the lamps"])
+        Models(**{role: str(tiny_model)}).phrasing(["the lamps"])
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"id2label": {"0": "entailment", "1": "not_entailment"}}, "`contradiction`"),
+        ({"model_type": "bart", "is_encoder_decoder": True}, "encoder-decoder"),
+    ],
+)
+def test_a_model_that_cannot_do_the_job_is_refused(tiny_model, change, cause):
+    config = tiny_model / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | change))
+    with pytest.raises(StudyStopped, match=cause):
+        Models(nli=str(tiny_model)).load()
+
+
+def test_the_speed_ups_change_no_result():
+    from transformers import AutoModelForSequenceClassification
+
+    pairs = [("Frost brightens the moss.", "The moss glows after frost."), ("The quay is long. " * 70, "It is short.")]
+    models = Models()
+    tokenizer, network = models.load()[1]
+    plain = AutoModelForSequenceClassification.from_pretrained(network.name_or_path, dtype="float32")
+    expected = [plain(**tokenizer(*pair, return_tensors="pt")).logits.softmax(-1)[0, 0].item() for pair in pairs]
+    assert models.infer(pairs).entailment.tolist() == pytest.approx(expected, abs=1e-4)

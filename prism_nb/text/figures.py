@@ -12,14 +12,14 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-# %% ../../nbs/text/06_figures.ipynb #bc0231b4
+# %% ../../nbs/text/06_figures.ipynb #325f851f
 class Figure(NamedTuple):
     "A quantity as a text gives it."
 
     value: float
     rough: bool
     bound: bool
-    unit: str  # "%", a currency's sign, or the first letters of the word that follows
+    unit: str  # "%", "$" for money, "name" as in COVID-19, or the first letters of the word that follows
     span: tuple[int, int]
 
     @property
@@ -30,7 +30,8 @@ class Figure(NamedTuple):
     @property
     def is_telling(self) -> bool:
         "Whether two writers are unlikely to hit on it by chance, as they might on a year or on 3."
-        return not self.is_year and (abs(self.value) > 10 or self.value % 1 > 0 or self.unit == "%")
+        is_unusual = abs(self.value) > 10 or self.value % 1 > 0 or self.unit == "%"
+        return is_unusual and not self.is_year and self.unit != "name"
 
     def agrees_with(self, other: "Figure") -> bool:
         "Whether both can stand for the same quantity."
@@ -78,7 +79,14 @@ _FIGURE = re.compile(
     re.IGNORECASE,
 )
 
-# %% ../../nbs/text/06_figures.ipynb #10521448
+# %% ../../nbs/text/06_figures.ipynb #a0b02536
+def _unit(found: re.Match[str]) -> str:
+    if found["percent"] or found["currency"] or (found["unit"] or "").lower() in ("dol", "eur", "pou"):
+        return "%" if found["percent"] else "$"
+    is_in_name = re.search(r"[A-Z]-$", found.string[max(found.start() - 2, 0) : found.start()])
+    return "name" if is_in_name else (found["unit"] or "").lower()
+
+
 def _figure(found: re.Match[str]) -> Figure:
     value, bound, span = (
         _value(found["count"]) or float(bool(found["part"])),
@@ -89,8 +97,7 @@ def _figure(found: re.Match[str]) -> Figure:
     if whole > value:
         return Figure(100 * value / whole, True, bound, "%", span)
     value *= _LETTERS.get((found["letter"] or "").strip().lower(), 1) * (-1 if found["minus"] or found["below"] else 1)
-    unit = "%" if found["percent"] else "$" if found["currency"] else (found["unit"] or "").lower()
-    return Figure(value, bool(found["rough"]), bound, "$" if unit in ("dol", "eur", "pou") else unit, span)
+    return Figure(value, bool(found["rough"]), bound, _unit(found), span)
 
 
 @lru_cache(maxsize=10_000)

@@ -18,13 +18,14 @@ from .markdown import find_fences, from_json, word_count
 from .sentences import RUNS_ON, Block, Sentence, is_mostly_prose, read_blocks, states_something
 from .stance import answers, any_of, distance
 
-# %% ../../nbs/text/05_statements.ipynb #bef7262e
+# %% ../../nbs/text/05_statements.ipynb #c97050b4
 class Statement(NamedTuple):
     "A claim as clean text, with the `quote` from the source that it stands for."
 
     text: str
     quote: str
     heading: str
+    is_code: bool = False
 
 # %% ../../nbs/text/05_statements.ipynb #548a3664
 _LONGEST_CONTEXT = 300
@@ -109,7 +110,7 @@ def _in_context(text: str, block: Block) -> str:
         return text
     return f"{context}: {text}" if 0 < len(context) <= _LONGEST_CONTEXT else text
 
-# %% ../../nbs/text/05_statements.ipynb #d40b5840
+# %% ../../nbs/text/05_statements.ipynb #44020b86
 def _pieces(text: str, block: Block) -> Iterator[str]:
     clauses = text.split("; ")
     independent = len(clauses) == 2 and all(word_count(clause) >= 7 and ":" not in clause for clause in clauses)
@@ -136,7 +137,7 @@ _ABOUT_ITSELF = any_of(
     r"^本(?:文|报告|节)\w*",
 )
 
-# %% ../../nbs/text/05_statements.ipynb #63178018
+# %% ../../nbs/text/05_statements.ipynb #943ed065
 _TO_THE_READER = re.compile(r"(?:would you like|do you want) me to\b|\(see [^()]{0,80}\)\.?$", re.IGNORECASE)
 _TITLE = re.compile(r"[A-Z][A-Za-z-]*(?: (?:\(?[A-Z][A-Za-z-]*\)?|and|of|the|in|for|&)){1,5}")
 
@@ -164,7 +165,7 @@ def as_markdown(text: str) -> str:
             lines[fence.opening : (fence.closing or 0) + 1] = ["", said, ""]
     return from_json(text) or "\n".join(lines)
 
-# %% ../../nbs/text/05_statements.ipynb #6903d141
+# %% ../../nbs/text/05_statements.ipynb #5a5ce5d8
 class Reading(NamedTuple):
     "What a text states, and how many of its words were set aside, by the reason."
 
@@ -181,7 +182,7 @@ def read_statements(text: str) -> Reading:
     for block, group in _grouped(blocks):
         quote = markdown[group[0].start : group[-1].end].strip()
         for piece in _pieces(" ".join(sentence.text for sentence in group), block):
-            statement = Statement(_in_context(piece, block), quote, block.heading)
+            statement = Statement(_in_context(piece, block), quote, block.heading, block.kind in ("code", "command"))
             key = re.sub(r"[\W_]+", " ", statement.text).casefold().strip()
             if reason := _why_no_claim(piece, statement.text) or ("repeats" if key in found else None):
                 set_aside[reason] += word_count(piece)
