@@ -81,3 +81,4 @@ from .inputs.logs import LOG_FORMATS as LOG_FORMATS
 from .validation.labelling import label_claims as label_claims
 from .analysis.methods import describe_methods as describe_methods
 from .analysis.artifact import export_artifact as export_artifact
+from .evaluators.local.fitting import fit_wording as fit_wording
