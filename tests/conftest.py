@@ -117,6 +117,7 @@ def tiny_model(tmp_path):
     vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "the", "is", "should"]
     BertTokenizer({word: index for index, word in enumerate(vocabulary)}).save_pretrained(tmp_path)
     sizes = {"hidden_size": 8, "num_hidden_layers": 2, "num_attention_heads": 1, "intermediate_size": 8}
-    config = BertConfig(vocab_size=len(vocabulary), id2label={0: "not_entailment", 1: "ENTAILMENT"}, **sizes)
+    labels = {0: "neutral", 1: "ENTAILMENT", 2: "contradiction"}
+    config = BertConfig(vocab_size=len(vocabulary), id2label=labels, **sizes)
     BertForSequenceClassification(config).save_pretrained(tmp_path)
     return tmp_path
