@@ -10,9 +10,9 @@ import prism_nb
 PAGE = Path(__file__).parents[1] / "docs/api.md"
 INTRODUCTION = """# The Python API
 
-Import each name from `prism_nb`; `help(name)` gives its types and the rest of its description. Scores are fractions from 0 to 1,
-and a frame is a polars `DataFrame`. [Tables and figures](analysis.md) explains `by`, `over`, `where`, `baseline` and `metric`.
-`make manual` builds this page from the code."""
+Import each name from `prism_nb`; `help(name)` gives its types and the rest of its description. Scores are
+fractions from 0 to 1, and a frame is a polars `DataFrame`. [Tables and figures](analysis.md) explains `by`,
+`over`, `where`, `baseline` and `metric`. `make manual` builds this page from the code."""
 
 # A name goes in the first section whose pattern matches its module and name. The last pattern matches any.
 SECTIONS = {
