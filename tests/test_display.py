@@ -76,7 +76,7 @@ def test_one_experiment_can_be_plotted_at_a_legible_size(results):
 def test_only_the_command_line_names_flags():
     """Elsewhere a message names an argument in backticks, which the command line turns into its flag."""
     package = Path(prism_nb.__file__).parent
-    exempt = {"cli", "local", "inspect_scorer.py"}  # the last names Inspect's own flags
+    exempt = {"cli", "local", "inspect_scorer.py", "artifact.py"}  # the last two spell out whole commands
     for path in (path for path in package.rglob("*.py") if not exempt & {*path.relative_to(package).parts}):
         texts = [str(node.value) for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Constant)]
         assert not [text for text in texts if re.search(r"(?<![\w-])--[a-z]{3}", text)], path
