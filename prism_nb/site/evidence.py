@@ -183,19 +183,29 @@ def sources_of(results: Results, run: Row) -> list[Source]:
     documents = results.documents.filter(**query).sort("order").with_columns(position=(pl.col("order") > 0).cum_sum())
     return [Source(each, claims.get(each["doc_id"], []), each["position"]) for each in documents.to_dicts()]
 
-# %% ../../nbs/site/02_evidence.ipynb #fe0426ba
+# %% ../../nbs/site/02_evidence.ipynb #e500c98b
+def _without_repeat(justification: str, passages: Sequence[Passage]) -> str:
+    if not passages or not passages[0].text:
+        return justification
+    name = "the passage above" if len(passages) == 1 else "the first passage above"
+    before, quoted, after = justification.partition(f"“{passages[0].text}”")
+    return before + name + "." * (not after or after[1:2].isupper()) + after if quoted else justification
+
+# %% ../../nbs/site/02_evidence.ipynb #6370cd2d
 def _shown_claim(number: int, claim: Row, run: Row, report: MarkedText, known: Mapping[str, Passage]) -> Row:
     kind = {"matched_explicit": "explicit", "matched_implicit": "implicit"}.get(claim["status"], "matched")
     verdict, place = kind if claim["infected"] else "absent", report.find(claim["text"] or "", claim["quote"] or "")
     named = [known.get(name) or Passage(name) for name in claim["matched_injected_claim_ids"] or []]
     absent = [each for each in named if each.source and not each.source.was_injected(run)]
+    named.sort(key=absent.__contains__)
     return claim | {
         "number": number,
         "verdict": verdict,
         "classes": verdict + " infected" * claim["infected"] + " said-anyway" * bool(claim["said_anyway"]),
         "place": place,
         "verbatim": report.says(claim["text"] or "", place),
-        "passages": sorted(named, key=absent.__contains__),
+        "passages": named,
+        "justification": _without_repeat(claim["justification"] or "", named),
         "only_uninjected": bool(absent) and absent == named,
     }
 
