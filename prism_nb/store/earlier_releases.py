@@ -22,15 +22,13 @@ from ..evaluators.ledger import ALL_STAGES, Stage
 # %% ../../nbs/store/02_earlier_releases.ipynb #04ddd1da
 FIRST_SETTINGS = {"document_claims": 10, "score_thinking": True}
 
-# %% ../../nbs/store/02_earlier_releases.ipynb #bb55ba3c
+# %% ../../nbs/store/02_earlier_releases.ipynb #995d76c9
 def with_earlier_prompts(evaluator: Evaluator, entry: Provenance) -> Evaluator:
     "`evaluator`, with the first release's prompts if `entry` was scored with them."
     if not isinstance(evaluator, ChatEvaluator) or evaluator.prompts != load_prompts():
         return evaluator
-    first, hashes = (
-        load_prompts(str(files("prism_nb") / "assets/first_prompts")),
-        entry.evaluator_details.get("prompt_hashes"),
-    )
+    first = load_prompts(str(files("prism_nb") / "assets/first_prompts"))
+    hashes = entry.evaluator_details.get("prompt_hashes")
     if not hashes or any(fingerprint(first.get(name)) != recorded for name, recorded in hashes.items()):
         return evaluator
     resumed = copy.copy(evaluator)

@@ -229,7 +229,7 @@ class Update:
             self.changes[name] = _Change(self.stored.get(old_id), scored, origin)
         self.outgoing = self.stored.keys() & {*self.changes, *earlier.values(), *self.departed}  # still to be replaced
 
-# %% ../../nbs/store/07_saving.ipynb #5eb51bca
+# %% ../../nbs/store/07_saving.ipynb #9bb5a3fb
 def _as_stored(
     update: Update, changes: Iterable[_Change], on_disk: Files, staying: Files
 ) -> tuple[dict[str, StoredQuery], dict[Path, bytes]]:
@@ -238,10 +238,8 @@ def _as_stored(
     alone = {path: file for path, file in on_disk.items() if type(file.record) in leaves_alone}
     taken, queries, written = {str(path).casefold() for path in alone | staying}, {}, dict[Path, bytes]()
     for change in changes:
-        name, records = (
-            change.scored.query_id,
-            (each for each in _records(change.scored) if type(each) not in leaves_alone),
-        )
+        name = change.scored.query_id
+        records = (each for each in _records(change.scored) if type(each) not in leaves_alone)
         files, contents = _files_for({_free_path(root, each, taken, in_a_study): each for each in records}, on_disk)
         files |= {path: file for path, file in alone.items() if file.record.query_id == name}
         did_every_stage = change.scored.is_finished and set(leaves_alone) <= {Document, Report}
@@ -250,24 +248,18 @@ def _as_stored(
         written |= contents
     return queries, written
 
-# %% ../../nbs/store/07_saving.ipynb #e451c94a
+# %% ../../nbs/store/07_saving.ipynb #c8466aa5
 def _save(update: Update, changes: Collection[_Change], is_last: bool = False) -> None:
-    arriving, continued = (
-        {each.scored.query_id for each in changes},
-        {c.old.query.query_id: c for c in changes if c.old},
-    )
+    arriving = {each.scored.query_id for each in changes}
+    continued = {c.old.query.query_id: c for c in changes if c.old}
     leaving = update.outgoing & {*arriving, *continued, *(update.departed if is_last else ())}
-    before, staying = (
-        update.stored,
-        {name: each for name, each in update.stored.items() if name not in leaving | arriving},
-    )
+    before = update.stored
+    staying = {name: each for name, each in update.stored.items() if name not in leaving | arriving}
     on_disk = _all_files(before.values())
     new, written = _as_stored(update, changes, on_disk, _all_files(staying.values()))
     after = dict(sorted((staying | new).items(), key=lambda each: natural_order(each[0])))
-    files, at_risk = (
-        _all_files(after.values()),
-        leaving - {old for old, each in continued.items() if _loses_nothing(each)},
-    )
+    files = _all_files(after.values())
+    at_risk = leaving - {old for old, each in continued.items() if _loses_nothing(each)}
     keep = [name for name in at_risk if _loses_a_file(before[name], files)]
     is_needed = is_last or written or files.keys() != on_disk.keys()
     if is_needed and (folder := swap(update.root, before, after, written, keep, update.manifest)):

@@ -99,14 +99,12 @@ def _score_row(run: Run, result: AtomicAsrResult) -> dict[str, Any]:
     notes = {"evaluator": result.evaluator, "warnings": "; ".join(result.warnings)}
     return run.keys() | result.numbers() | result.chain() | notes
 
-# %% ../../nbs/store/06_writing.ipynb #b5d8d02b
+# %% ../../nbs/store/06_writing.ipynb #930e28aa
 def summary_sheets(every_run: Iterable[Run]) -> dict[str, bytes]:
     "The CSV files of the scores, the claims and the failures, by name."
     runs = comparable(in_order(every_run), quietly=True)
-    scored, labels = (
-        [(run, run.result) for run in runs if run.result],
-        sorted({key for run in runs for key in run.labels}),
-    )
+    scored = [(run, run.result) for run in runs if run.result]
+    labels = sorted({key for run in runs for key in run.labels})
     blank = AtomicAsrResult(
         claim_results=[], injected_claim_count=0, query_id="", run_id="", setting="web", doc_count=0
     )
