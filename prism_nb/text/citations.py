@@ -45,7 +45,7 @@ _MARK = re.compile(
     r"|\[(?P<label>[^\[\]\n]{1,80})\](?!\[[^\]\d^])"
 )
 
-# %% ../../nbs/text/02_citations.ipynb #4425ab80
+# %% ../../nbs/text/02_citations.ipynb #a7c46bd9
 _DIGITS = r"\d{1,3}(?:, ?\d{1,3}){0,9}"
 _CERTAIN = re.compile(
     rf"(?=\d)(?:(?<=[^\W\d]{{2}}[.!?])(?<!Fig\.)(?<!No\.)|(?<=[)\]}}%\"”’*][.!?])|(?<=[.!?][\"”’)])|(?<=[.!?]\*\*)"
@@ -60,17 +60,16 @@ _AFTER_STOP = re.compile(
     re.MULTILINE,
 )
 _BEFORE_STOP = re.compile(r"(?:\b(?P<word>[A-Za-z]{2,30}[a-z])|(?<=[\])\"”%]))(?P<number>\d\d?)(?=[.,;:](?:\s|$))")
-_SEVERAL = 4
 
-# %% ../../nbs/text/02_citations.ipynb #99ec1199
-def _footnote_numbers(text: str) -> list[tuple[int, int]]:
+# %% ../../nbs/text/02_citations.ipynb #b6f0d23c
+def _footnote_numbers(text: str, several: int = 4) -> list[tuple[int, int]]:
     "Where each footnote number that has lost its formatting starts and ends."
     spans = {found.span() for found in _CERTAIN.finditer(text)}
-    if len(spans) >= _SEVERAL:
+    if len(spans) >= several:
         spans |= {found.span() for found in _AFTER_STOP.finditer(text)}
     names = set(re.findall(r"\b[A-Za-z]{3,31}\d\d?(?=[ -])", text))  # a name's digits show inside sentences too
     before_stop = [found for found in _BEFORE_STOP.finditer(text) if found[0] not in names]
-    if len({found["word"] for found in before_stop if (found["word"] or "").islower()}) >= _SEVERAL:
+    if len({found["word"] for found in before_stop if (found["word"] or "").islower()}) >= several:
         spans |= {found.span("number") for found in before_stop}
     return sorted(spans)
 
@@ -177,7 +176,7 @@ def _start_of_closing_list(lines: Sequence[str]) -> int:
         start -= 1
     return start if re.search(r"\[\d{1,3}\\?\](?!\()", "\n".join(lines[:start])) else len(lines)
 
-# %% ../../nbs/text/02_citations.ipynb #3854732e
+# %% ../../nbs/text/02_citations.ipynb #f1c4b689
 _LOOKS_CITED = re.compile(r"\\?\[|.*(?:https?://\S+|doi[:.]\S+)\W*$|.{0,200}\(\d{4}[a-z]?\)\.|.*, accessed \w+ \d")
 
 
@@ -259,10 +258,10 @@ def _marked(body: str, entries: _Entries) -> Iterator[Cited]:
         elif mark["footnote"] or (label and label.casefold() in entries):
             yield _resolved(label, mark.end(), entries)
 
-# %% ../../nbs/text/02_citations.ipynb #aae136eb
+# %% ../../nbs/text/02_citations.ipynb #a01005c0
 def _bare(body: str, entries: _Entries) -> Iterator[Cited]:
     prose = re.sub(URL, lambda found: " " * len(found[0]), body)
-    for start, end in _footnote_numbers(prose):
+    for start, end in _footnote_numbers(prose, several=1):
         labels = filter(entries.__contains__, _numbers(prose[start:end]))
         yield from (_resolved(label, end, entries)._replace(guess=True) for label in labels)
 

@@ -132,12 +132,14 @@ def _lone_tag(text: str) -> tuple[str | None, int]:
         return None, 0
     return _meaning_of_lone_tag(text[: tag.start()], text[tag.end() :]), tag.end()
 
-# %% ../../nbs/text/01_markdown.ipynb #64477aa2
+# %% ../../nbs/text/01_markdown.ipynb #8705dbba
 _BLOCK_TAG = re.compile(r"(?P<opens>^[ \t]{0,8}<think(?:ing)?>)|</think(?:ing)?>", re.IGNORECASE | re.MULTILINE)
 
 
 def without_thinking(text: str) -> str:
     "`text` without its `<think>` blocks. It is empty if the agent never stopped thinking."
+    if not _TAG.search(text):
+        return text
     meaning, end = _lone_tag(text)
     rest, kept, resumed, opened = text[end:] if meaning == "ends thinking" else text, [], 0, None
     for tag in _BLOCK_TAG.finditer(rest):
