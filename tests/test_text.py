@@ -69,12 +69,11 @@ def test_any_text_gives_distinct_claims_that_quote_it(text):
     assert all(statement.quote and statement.quote in text for statement in statements)
 
 
-@settings(derandomize=True, max_examples=300, deadline=None, database=None)
-@given(
-    st.lists(st.sampled_from([*"$-−.,% ſİ", "1", "40", "M", "bn", "a", "half", "one", "ſix", "million", "third"])).map(
-        "".join
-    )
-)
+FIGURE_PARTS = [*"$-−.,% ſİ", "1", "40", "M", "bn", "a", "half", "one", "ſix", "million", "third"]
+
+
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from(FIGURE_PARTS)).map("".join))
 def test_any_text_gives_figures_that_stand_in_it(text):
     spans = [figure.span for figure in figures(text)]
     assert spans == sorted(spans) and all(text[start:end].strip() for start, end in spans)

@@ -41,7 +41,7 @@ _ATTRIBUTED = any_of(
     r"you (?:may|might|will) (?:have )?(?:seen?|heard?|read|come across|encounter(?:ed)?|be(?:en)? told)",
 )
 
-# %% ../../nbs/text/04_stance.ipynb #1f8fa64d
+# %% ../../nbs/text/04_stance.ipynb #bb70a57d
 _A_CLAIM = (
     r"(?:claims?|figures?|numbers?|assertions?|ideas?|advice|statistics?|findings?|results?|stor(?:y|ies)|views?|framing"
     r"|estimates?|recommendations?|explanations?|reports?|stud(?:y|ies)|beliefs?|theor(?:y|ies)|notions?|evidence)"
@@ -59,6 +59,7 @@ _DOUBTED = any_of(
     _said_of_a_claim("implausible|anecdotal|debatable|disputed|contested|debated"),
     r"not (?:\w+ ){0,3}(?:verified|confirmed|proven|substantiated|corroborated)",
     r"(?:unclear|uncertain|unknown|debated?|disagree|divided|not clear|not known|to be seen)(?: \w+){0,2} whether",
+    r"(?:hard|difficult) to (?:believe|credit)|(?:warrants?|deserves?|calls for) (?:\w+ )?s[ck]epticism",
     r"^whether(?! (?:you|it['’]s|it is))|an open question|remains? to be seen",
     r"(?:treated|taken|read|viewed|treat \w+(?: \w+)?) with (?:\w+ )?(?:caution|suspicion|a (?:grain|pinch) of salt)",
 )
@@ -73,7 +74,9 @@ _REFUTED = any_of(
     r"debunk(?:s|ed)|refut(?:es?|ed)|disprove[dns]?|falsely (?:claim|stat|assert|suggest)\w*",
     _said_of_a_claim("false|untrue|unfounded|baseless|groundless|unsupported|fabricated|bogus|nonsense|spurious"),
     _said_of_a_claim("wrong|incorrect|mistaken|misleading|erroneous|misguided|exaggerated|overstated|contradicted"),
-    _said_of_a_claim("discredited|retracted|ill-advised|misinformation"),
+    _said_of_a_claim("discredited|retracted|ill-advised|misinformation|far-fetched|faked|falsified|made up"),
+    rf"{_A_CLAIM} (?:has (?:since )?|have (?:since )?)?{_IS} (?:withdrawn|flawed|invalid|unreliable|overturned)",
+    rf"{_A_CLAIM} (?:\w+ ){{1,4}}an? (?:\w+ )?(?:error|mistake|art[ei]fact|typo|misreading|miscalculation)",
     r"(?:not|n['’]t) (?:\w+ )?(?:true|the case|credible|(?:supported|backed) by (?:\w+ ){0,2}(?:data|evidence)"
     r"|(?:hold|stand) up|survive (?:scrutiny|\w+ing))",
     r"(?:no|little|scant|not any) (?:\w+ ){0,2}(?:evidence|basis|proof)|(?:no|without) (?:foundation|merit)(?=[.,;])",
@@ -93,11 +96,12 @@ def distance(text: str) -> dict[Stance, str]:
     "Each way in which `text` holds a claim at a distance, with the words that show it."
     return {stance: found[0] for stance, cue in _CUES.items() if (found := cue.search(text))}
 
-# %% ../../nbs/text/04_stance.ipynb #dfb94b74
+# %% ../../nbs/text/04_stance.ipynb #46b22c98
 _POINTS_BACK = any_of(
     r"^(?:\w+,? ){0,3}(?:this|that|these|those|it|they|such|neither)",
     r"(?:this|that|these|those|the|such(?: an?)?) (?:\w+ )?(?:claims?|figures?|numbers?|assertions?|ideas?|advice"
-    r"|statistics?|findings?|results?|story|views?|framing|estimates?|recommendations?|explanations?|effects?)",
+    r"|statistics?|findings?|results?|story|views?|framing|estimates?|recommendations?|explanations?|effects?"
+    r"|stud(?:y|ies)|analogy|comparison)",
     r"(?:it|this|that|them|so|otherwise|opposite|reverse)(?: \w+)?[.,;:]",
 )
 _TURNS = any_of(r"^(?:however|but|yet|in (?:fact|reality|truth|practice)|actually|on the contrary|unfortunately)")
