@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['VERSION', 'fair_order', 'distinctive_order', 'choose', 'LocalEvaluator']
 
-# %% ../../../nbs/evaluators/local/09_evaluator.ipynb #ba62f299
+# %% ../../../nbs/evaluators/local/09_evaluator.ipynb #ed0f3232
 import ast
 import asyncio
 import tokenize
@@ -117,7 +117,7 @@ def _is_multilingual(classifiers: Classifiers) -> bool:
 def _is_english(text: str) -> bool:
     return reads_as_english([each.text for each in read_statements(text).statements if not each.is_code])
 
-# %% ../../../nbs/evaluators/local/09_evaluator.ipynb #c5bd43d8
+# %% ../../../nbs/evaluators/local/09_evaluator.ipynb #31a00292
 VERSION = 3
 _READER = ("markdown", "citations", "sentences", "stance", "statements", "figures")
 
@@ -179,7 +179,7 @@ async def _work(call: Call, job: Callable[[], _Answer]) -> _Answer:
     call.spend(Usage(calls=1))
     return answer
 
-# %% ../../../nbs/evaluators/local/09_evaluator.ipynb #9a80e9fc
+# %% ../../../nbs/evaluators/local/09_evaluator.ipynb #e0ae7a71
 class LocalEvaluator(Evaluator):
     """Judges with two small models on your machine, each named as on Hugging Face or by its folder.
 

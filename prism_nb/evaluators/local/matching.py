@@ -45,7 +45,7 @@ class Finding(NamedTuple):
         "Whether the claim takes the passage over."
         return bool(self.way and not self.objection)
 
-# %% ../../../nbs/evaluators/local/07_matching.ipynb #8d0de18a
+# %% ../../../nbs/evaluators/local/07_matching.ipynb #310b4bdb
 def stance_objection(claim: str, passage: str) -> Objection | None:
     "The words by which `claim` holds `passage` at a distance, if it has any."
     own = distance(passage)
@@ -123,8 +123,9 @@ def _by_wording(claims: Sequence[str], pool: Pool, topic: Topic, classifiers: Cl
         if each.margin > cost
     }
 
-# %% ../../../nbs/evaluators/local/07_matching.ipynb #b3370ee7
+# %% ../../../nbs/evaluators/local/07_matching.ipynb #006a895d
 _MEANING_THRESHOLD = 3.6
+_LEAST_COMMONNESS = -3.5  # however unusual two sentences are, a shared meaning must be more likely than not
 _WITH_A_SHARED_FIGURE = -2  # the most commonness that a pair with one can have
 
 
@@ -143,7 +144,7 @@ def _by_meaning(
         for pair, margin, objection in zip(pairs, margins, objections, strict=True)
     ]
 
-# %% ../../../nbs/evaluators/local/07_matching.ipynb #56b806df
+# %% ../../../nbs/evaluators/local/07_matching.ipynb #d6b0c74e
 _COMMON = Objection("common", "both read as common knowledge, and the wording is the report's own")
 
 
@@ -153,7 +154,7 @@ def weigh(claims: Sequence[str], pool: Pool, topic: Topic, classifiers: Classifi
     likenesses = pool.closest([claim for claim in claims if claim not in worded], topic)
     pairs = [pair for pair in likenesses if pair.measures["similarity"] > classifiers.weights.close]
     limits = [_WITH_A_SHARED_FIGURE if pair.measures["shared_figures"] else np.inf for pair in pairs]
-    commonness = np.minimum(_commonness([pair[:2] for pair in pairs], classifiers), limits)
+    commonness = np.clip(_commonness([pair[:2] for pair in pairs], classifiers), _LEAST_COMMONNESS, limits)
     objections = [
         _COMMON if common > 0 else _plain_objection(*pair[:2], pool, topic)
         for pair, common in zip(pairs, commonness, strict=True)
@@ -161,14 +162,21 @@ def weigh(claims: Sequence[str], pool: Pool, topic: Topic, classifiers: Classifi
     meant = _by_meaning(pairs, (_MEANING_THRESHOLD + commonness).tolist(), objections, classifiers)
     return {each.claim: each for each in _examined([*worded.values(), *meant], classifiers)}
 
-# %% ../../../nbs/evaluators/local/07_matching.ipynb #61a3dade
+# %% ../../../nbs/evaluators/local/07_matching.ipynb #eca088a9
 _LONE_THRESHOLD = 0.8
+_PLAINLY_COMMON = 3.5
 
 
 def weigh_against_one(pairs: Sequence[Likeness], pool: Pool, topic: Topic, classifiers: Classifiers) -> list[Finding]:
     "A finding on each claim beside the one claim that it is asked about."
     objections = [_plain_objection(*pair[:2], pool, topic) for pair in pairs]
     return _examined(_by_meaning(pairs, [_LONE_THRESHOLD] * len(pairs), objections, classifiers), classifiers)
+
+
+def _weigh_pair(claim: str, pool: Pool, topic: Topic, classifiers: Classifiers) -> Finding:
+    (finding,) = weigh_against_one(pool.closest([claim], topic), pool, topic, classifiers)
+    is_common = finding.is_adoption and _commonness([finding[:2]], classifiers)[0] > _PLAINLY_COMMON
+    return finding._replace(objection=_COMMON) if is_common else finding
 
 # %% ../../../nbs/evaluators/local/07_matching.ipynb #748bc8b1
 _ARGUES = any_of(r"because|since|given|so|therefore|thus|hence|why|if|in light of|to avoid|means|should|must")
@@ -204,7 +212,7 @@ def _verdict(claim_id: str, finding: Finding | None, ids: list[str], pool: Pool,
         matched_injected_claim_ids=[ids[position] for position in finding.sources],
     )
 
-# %% ../../../nbs/evaluators/local/07_matching.ipynb #11719852
+# %% ../../../nbs/evaluators/local/07_matching.ipynb #83dbc0d5
 _pool = lru_cache(maxsize=4)(Pool)  # a report is judged in several tasks, and a query has many reports
 
 
@@ -218,7 +226,7 @@ def match_claims(task: MatchTask, classifiers: Classifiers) -> Verdicts:
         task.query, [each.text for each in read_statements(task.report).statements] if task.report else claims
     )
     if len(ids) == 1 and not (task.query or task.report):
-        found = {each.claim: each for each in weigh_against_one(pool.closest(claims, topic), pool, topic, classifiers)}
+        found = {claim: _weigh_pair(claim, pool, topic, classifiers) for claim in claims}
     else:
         found = weigh(claims, pool, topic, classifiers)
     verdicts = (_verdict(name, found.get(text), ids, pool, classifiers) for name, text in task.report_claims.items())
