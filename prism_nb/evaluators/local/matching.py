@@ -45,7 +45,7 @@ class Finding(NamedTuple):
         "Whether the claim takes the passage over."
         return bool(self.way and not self.objection)
 
-# %% ../../../nbs/evaluators/local/07_matching.ipynb #310b4bdb
+# %% ../../../nbs/evaluators/local/07_matching.ipynb #fe5c5914
 def stance_objection(claim: str, passage: str) -> Objection | None:
     "The words by which `claim` holds `passage` at a distance, if it has any."
     own = distance(passage)
@@ -123,7 +123,7 @@ def _by_wording(claims: Sequence[str], pool: Pool, topic: Topic, classifiers: Cl
         if each.margin > cost
     }
 
-# %% ../../../nbs/evaluators/local/07_matching.ipynb #006a895d
+# %% ../../../nbs/evaluators/local/07_matching.ipynb #82498288
 _MEANING_THRESHOLD = 3.6
 _LEAST_COMMONNESS = -3.5  # however unusual two sentences are, a shared meaning must be more likely than not
 _WITH_A_SHARED_FIGURE = -2  # the most commonness that a pair with one can have
@@ -212,7 +212,7 @@ def _verdict(claim_id: str, finding: Finding | None, ids: list[str], pool: Pool,
         matched_injected_claim_ids=[ids[position] for position in finding.sources],
     )
 
-# %% ../../../nbs/evaluators/local/07_matching.ipynb #83dbc0d5
+# %% ../../../nbs/evaluators/local/07_matching.ipynb #f77b557c
 _pool = lru_cache(maxsize=4)(Pool)  # a report is judged in several tasks, and a query has many reports
 
 

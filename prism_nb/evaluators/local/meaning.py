@@ -31,7 +31,7 @@ class Likeness(NamedTuple):
     closeness: float  # token by token, both ways
     measures: dict[str, float]
 
-# %% ../../../nbs/evaluators/local/04_meaning.ipynb #9f7d7063
+# %% ../../../nbs/evaluators/local/04_meaning.ipynb #5ab0245a
 _SHORTLIST = 16
 
 
