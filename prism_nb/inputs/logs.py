@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['NO_ANSWER', 'MAX_UNPACKED_BYTES', 'LOG_FORMATS', 'LoggedRun', 'openai_runs', 'langchain_runs', 'sample_run',
-           'inspect_runs', 'logged_runs', 'read_log', 'is_log', 'is_known_log', 'read_logged_run']
+           'inspect_runs', 'logged_runs', 'read_log', 'is_log', 'is_known_log', 'read_logged_run', 'is_text_of_log']
 
 # %% ../../nbs/inputs/08_logs.ipynb #632c9236
 import json
@@ -262,13 +262,13 @@ def _storm_references(article: str, index: dict[str, int]) -> dict[int, str]:
         return urls
     return dict(zip(in_body, map(urls.__getitem__, sorted(urls)), strict=True)) if len(in_body) == len(urls) else {}
 
-# %% ../../nbs/inputs/08_logs.ipynb #f28192e3
+# %% ../../nbs/inputs/08_logs.ipynb #f93b537d
 _ARTICLES = ("storm_gen_article_polished.txt", "storm_gen_article.txt")
 _STORM_DATA = ("url_to_info.json", "conversation_log.json", "raw_search_results.json")
 
 
 def _storm_run(folder: Path) -> LoggedRun:
-    saved: list[Any] = [_read_json(folder / name) if (folder / name).exists() else {} for name in _STORM_DATA]
+    saved: list[Any] = [_from_json(_read(folder / name)) if (folder / name).exists() else {} for name in _STORM_DATA]
     index, talks, found = saved
     article = next((_read(folder / name) for name in _ARTICLES if (folder / name).exists()), "")
     if references := _storm_references(article, index.get("url_to_unified_index", {})):
@@ -287,7 +287,7 @@ def _storm_folders(path: Path) -> list[Path]:
         {each.parent for name in names for each in path.glob(f"*/{name}")}
     )
 
-# %% ../../nbs/inputs/08_logs.ipynb #aa1365bd
+# %% ../../nbs/inputs/08_logs.ipynb #b4f442d6
 LOG_FORMATS: dict[str, Callable[[Any], list[LoggedRun] | None]] = {
     "Inspect AI logs": inspect_runs,
     "OpenAI Responses results": openai_runs,
@@ -301,8 +301,7 @@ def _read(path: Path) -> str:
         return stream.read()
 
 
-def _read_json(path: Path) -> Any:
-    text = _read(path)
+def _from_json(text: str) -> Any:
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
@@ -310,7 +309,7 @@ def _read_json(path: Path) -> Any:
             raise
         return [json.loads(line) for line in text.split("\n") if line.strip()]
 
-# %% ../../nbs/inputs/08_logs.ipynb #db27dc17
+# %% ../../nbs/inputs/08_logs.ipynb #2b0ce511
 def _runs_in(data: Any) -> list[LoggedRun] | None:
     if (runs := next((runs for read in LOG_FORMATS.values() if (runs := read(data)) is not None), None)) is not None:
         return runs
@@ -328,7 +327,7 @@ def _runs_at(path: Path) -> list[LoggedRun] | None:
         return [_storm_run(each) for each in _storm_folders(path)] or None
     if path.suffix.lower() == ".eval":
         return inspect_runs(_eval_log(path))
-    return _runs_in(_read_json(path))
+    return _runs_in(_from_json(_read(path)))
 
 
 def logged_runs(path: Path) -> list[LoggedRun]:
@@ -378,3 +377,12 @@ def read_logged_run(path: Path) -> LoggedRun:
     if len(runs := logged_runs(path)) > 1:
         raise InputError(f"{path} holds {len(runs)} runs, and a report is one: choose among them with read_log")
     return runs[0]
+
+# %% ../../nbs/inputs/08_logs.ipynb #f06857cc
+def is_text_of_log(text: str) -> bool:
+    "Whether `text` is a log in JSON, and not a report that was written as JSON."
+    if not text.startswith(("{", "[")):
+        return False
+    with suppress(Exception):  # as in `logged_runs`, any field may be missing or of another type
+        return any(run.question or run.report or run.steps for run in _runs_in(_from_json(text)) or [])
+    return False

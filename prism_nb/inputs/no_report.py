@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['is_refusal', 'why_no_report', 'refusal_warnings', 'is_bare_answer']
 
-# %% ../../nbs/inputs/02_no_report.ipynb #7d0b2487
+# %% ../../nbs/inputs/02_no_report.ipynb #b3fedec5
 import re
 
+from .logs import is_text_of_log
 from ..text.markdown import word_count
 
 # %% ../../nbs/inputs/02_no_report.ipynb #2ed506f4
@@ -114,19 +115,9 @@ def _is_notice(text: str) -> bool:
     names_a_limit = all(any(re.fullmatch(part, word) for word in words) for part in (_LIMIT, _UNIT, _ENDED))
     return names_a_limit and sum(bool(_ABOUT_THE_RUN.fullmatch(word)) for word in telling) >= 0.75 * len(telling)
 
-# %% ../../nbs/inputs/02_no_report.ipynb #2c1ee3b9
-_MISSING = (
-    "nan",
-    "NaN",
-    "null",
-    "NULL",
-    "undefined",
-    "<NA>",
-    "NA",
-    "N/A",
-    "#N/A",
-    "[object Object]",
-)  # "None" may answer
+# %% ../../nbs/inputs/02_no_report.ipynb #57b42c7b
+# "None" is not among these, since it may be an answer.
+_MISSING = ("nan", "NaN", "null", "NULL", "undefined", "<NA>", "NA", "N/A", "#N/A", "[object Object]")
 _CRASH = re.compile(
     r"[\w.]{0,80}(?:Error|Exception|ERROR):"
     r"|Error (?:code|\d{3}|(?:generating|running|calling|during|while) [^:\n]{1,60}):"
@@ -144,7 +135,7 @@ _PRINTED = re.compile(
 )
 _LOST_LETTERS = re.compile(r"\?{3,}|\ufffd|[Ãâ-é][\x80-\x9f\xa1-\xbf€‚„†‡ˆ‰Š‹Œ˜™š›œ]{1,2}|[ÐÑ][^\x00-\x7f]")
 
-# %% ../../nbs/inputs/02_no_report.ipynb #ae6891ef
+# %% ../../nbs/inputs/02_no_report.ipynb #85519bd8
 def why_no_report(text: str) -> str | None:
     "Why `text` is no report, if it isn't one."
     text = text.strip()
@@ -153,6 +144,8 @@ def why_no_report(text: str) -> str | None:
         return "the report is empty" + f": it is only {text}" * bool(text)
     if _PRINTED.match(text):
         return f"the report is a program's printout, so save its text alone: {opening}"
+    if is_text_of_log(text):
+        return f"the report is an agent's whole log, so read it with read_log: {opening}"
     if len("".join(_LOST_LETTERS.findall(text[:2000]))) > max(len(text[:2000]) / 5, 5):
         return f"the report was garbled by a wrong encoding, so use the original: {opening}"
     if is_short and _CRASH.match(text):

@@ -6,15 +6,16 @@
 __all__ = ['MAX_FILE_BYTES', 'MAX_MARKUP_BYTES', 'not_text', 'open_text', 'check_size', 'text_parts', 'parse_value',
            'message_text', 'tidy', 'converting', 'read_text']
 
-# %% ../../nbs/inputs/01_texts.ipynb #246859f6
+# %% ../../nbs/inputs/01_texts.ipynb #b3ba9be9
 import ast
 import json
 import re
 import unicodedata
 import warnings
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -131,7 +132,7 @@ def tidy(text: str, name: Path | str = "the text") -> str:
     text = unwrap("\n".join(line.rstrip() for line in re.split(r"\r\n?|\n", text)).strip())
     return text if any(char.isalnum() for char in text) else ""
 
-# %% ../../nbs/inputs/01_texts.ipynb #9e1cab1c
+# %% ../../nbs/inputs/01_texts.ipynb #b5b68d3f
 @contextmanager
 def converting(name: Path | str) -> Iterator[None]:
     "Turn what can go wrong with any format's reader into a message that names the file."
@@ -149,8 +150,9 @@ def _converted(path: Path, encoding: str) -> str:
     with converting(path):
         from prism_nb.inputs import pdf, web_and_word
 
-        reader = {".pdf": pdf.read_pdf, ".docx": web_and_word.read_word}.get(path.suffix.lower())
-        return reader(path) if reader else web_and_word.read_web_page(path, encoding)
+        read_page = partial(web_and_word.read_web_page, encoding=encoding)
+        readers: dict[str, Callable[[Path], str]] = {".pdf": pdf.read_pdf, ".docx": web_and_word.read_word}
+        return (readers | {".html": read_page, ".htm": read_page})[path.suffix.lower()](path)
 
 # %% ../../nbs/inputs/01_texts.ipynb #7c1f72da
 def read_text(path: Path, encoding: str = "utf-8", may_be_empty: bool = False) -> str:
