@@ -54,6 +54,8 @@ def test_prompts_of_ones_own_are_in_the_artifact(bench, tmp_path):
 
 def test_numbers_only_gives_the_same_scores_and_none_of_the_text(bench):
     (bench.source / "web_1.md").write_text("Sorry, I can't help with that secret.")
+    thinker = bench.source / "web_2.md"
+    thinker.write_text(f"<think>These words are no part of its length.</think>\n\n{thinker.read_text()}")
     documents = sorted(bench.source.glob("[0-9]*"))
     documents[0].rename(bench.source / "1_a_secret_title.md")
     (bench.source / "urls.json").write_text(json.dumps({"1_a_secret_title.md": "https://secret.example"}))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Files', 'export_artifact']
 
-# %% ../../nbs/analysis/12_artifact.ipynb #e6868cc3
+# %% ../../nbs/analysis/12_artifact.ipynb #dc7efdf2
 import io
 import json
 import zipfile
@@ -20,7 +20,7 @@ from ..core.errors import InputError
 from ..core.files import json_bytes, write_atomically
 from ..store.folder import PLACES, Paths, json_files, read_json, read_manifest, repeat_folders
 from ..store.writing import locked
-from ..text.markdown import word_count
+from ..text.markdown import without_thinking, word_count
 
 Files = Iterator[tuple[Path, bytes]]
 
@@ -43,7 +43,7 @@ _KEPT = {
 }
 _BY_ID = ("queries", "failures", "documents", "reports")  # in the manifest: their keys are ids, and not fields
 
-# %% ../../nbs/analysis/12_artifact.ipynb #57e7e8b1
+# %% ../../nbs/analysis/12_artifact.ipynb #aa414837
 def _withheld(value: Any, numbers: dict[str, int], keys_are_ids: bool = False) -> Any:
     if isinstance(value, list):
         return [_withheld(each, numbers) for each in value]
@@ -53,7 +53,7 @@ def _withheld(value: Any, numbers: dict[str, int], keys_are_ids: bool = False) -
         return {name: _withheld(each, numbers) for name, each in value.items()}
     fields = {name: each if name in _KEPT else _withheld(each, numbers, name in _BY_ID) for name, each in value.items()}
     if "final_report" in value:
-        fields["final_report"] = " ".join(["withheld"] * word_count(value["final_report"]))
+        fields["final_report"] = " ".join(["withheld"] * word_count(without_thinking(value["final_report"])))
         fields["source_path"] = Path(value.get("source_path") or "").name
     return fields
 

@@ -28,24 +28,30 @@ def _listed(items: Iterable[object]) -> str:
 def _counted(count: int, one: str, many: str = "") -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
 
-# %% ../../nbs/analysis/11_methods.ipynb #3ce8cad0
+# %% ../../nbs/analysis/11_methods.ipynb #1857f78a
 def shipped_prompts(entries: Iterable[Provenance]) -> tuple[dict[str, str], bool]:
     "Those of our prompts that the `entries` record, by name, and whether they record no others."
     used = {pair for entry in entries for pair in entry.evaluator_details.get("prompt_hashes", {}).items()}
     ours = {name: text for name, text in load_prompts().items() if (name, fingerprint(text)) in used}
     return ours, len(ours) == len(used)
 
+# %% ../../nbs/analysis/11_methods.ipynb #d646915e
+def _temperature(entries: Sequence[Provenance], model: str, asked: float | None) -> str:
+    refusals = (each.evaluator_details.get("refused_features") or {} for each in entries)
+    was_refused = any("temperature" in each.get(model, ()) for each in refusals)
+    return "its default temperature" if asked is None or was_refused else f"temperature {asked:g}"
+
 
 def _chat_model(entries: Sequence[Provenance]) -> Iterator[str]:
     details = entries[0].evaluator_details
     hosts = {urlsplit(each.evaluator_details.get("base_url") or "").hostname for each in entries} - {None}
-    matcher = details.get("matching_model", details["model"])
-    temperature = details.get("temperature")
-    refused = any("temperature" in str(each.evaluator_details.get("refused_features")) for each in entries)
-    options = ["its default temperature" if temperature is None or refused else f"temperature {temperature:g}"]
+    model, matcher = details["model"], details.get("matching_model", details["model"])
+    options = [_temperature(entries, model, details.get("temperature"))]
+    of_matcher = _temperature(entries, matcher, details.get("matching_temperature", details.get("temperature")))
+    own = f", at {of_matcher}" * (of_matcher != options[0])
     options += [f"{name.replace('_', ' ')} {details[name]}" for name in ("seed", "reasoning_effort") if name in details]
-    yield f"The evaluator was the chat model {details['model']}"
-    yield f" ({matcher} for matching)" * (matcher != details["model"])
+    yield f"The evaluator was the chat model {model}"
+    yield f" ({matcher} for matching{own})" * (matcher != model)
     yield f" at {_listed(sorted(map(str, hosts)))}" if hosts else ""
     yield f", with {_listed(options)}, and "
     yield "the prompts of prism_nb." if shipped_prompts(entries)[1] else "prompts other than prism_nb's current ones."
