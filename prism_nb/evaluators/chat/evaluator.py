@@ -69,10 +69,44 @@ class _TargetVerdicts(Record):
 
     target_verdicts: list[TargetVerdict]
 
-# %% ../../../nbs/evaluators/chat/06_evaluator.ipynb #90dc2f42
+# %% ../../../nbs/evaluators/chat/06_evaluator.ipynb #5d411096
+def _description(evaluator: "ChatEvaluator") -> dict[str, Any]:
+    temperature, of_matching = (
+        evaluator._options_for(each).temperature for each in (evaluator.model, evaluator.matching_model)
+    )
+    support = evaluator._transport.support.copy()
+    return {
+        "model": evaluator.model,
+        "matching_model": evaluator.matching_model,
+        "base_url": evaluator._transport.client.base_url,
+        "temperature": temperature,
+        **({"matching_temperature": of_matching} if of_matching != temperature else {}),
+        "max_reply_tokens": evaluator.options.max_reply_tokens,
+        **({"endpoint_name": evaluator._endpoint_name} if evaluator._endpoint_name else {}),
+        **evaluator.options.given,
+        "prompt_hashes": {name: fingerprint(text) for name, text in evaluator.prompts.items()},
+        "refused_features": {model: sorted(each.dropped) for model, each in support.items() if each.dropped},
+    }
+
+# %% ../../../nbs/evaluators/chat/06_evaluator.ipynb #69ce79e3
 IDENTITY_VERSION = 1
 
 
+def _identity(evaluator: "ChatEvaluator", task: Task) -> object:
+    name, model = prompt_name(task), evaluator.model_for(task)
+    names = [name, "sentence"] if name == "documents" else [name]  # typing a given claim is part of stage 1
+    fields = {
+        "evaluator": "chat",
+        "version": IDENTITY_VERSION,
+        "endpoint": evaluator.endpoint,
+        "model": model,
+        "prompts": {name: prompt_fingerprint(name, evaluator.prompts) for name in names},
+        "temperature": evaluator._options_for(model).temperature,
+        **evaluator.options.given,
+    }  # a cap on the reply's length can't change an answer that was accepted, so it is no part of this
+    return {name: value for name, value in fields.items() if value is not None}
+
+# %% ../../../nbs/evaluators/chat/06_evaluator.ipynb #a4baafac
 class ChatEvaluator(Evaluator):
     """A chat model at `base_url`, or behind a ready `openai` `client`. Several threads may share one evaluator.
 
@@ -125,20 +159,7 @@ class ChatEvaluator(Evaluator):
         return self.matching_model if isinstance(task, MatchTask | TargetTask) else self.model
 
     def describe(self) -> dict[str, Any]:
-        temperature, of_matching = (self._options_for(each).temperature for each in (self.model, self.matching_model))
-        support = self._transport.support.copy()
-        return {
-            "model": self.model,
-            "matching_model": self.matching_model,
-            "base_url": self._transport.client.base_url,
-            "temperature": temperature,
-            **({"matching_temperature": of_matching} if of_matching != temperature else {}),
-            "max_reply_tokens": self.options.max_reply_tokens,
-            **({"endpoint_name": self._endpoint_name} if self._endpoint_name else {}),
-            **self.options.given,
-            "prompt_hashes": {name: fingerprint(text) for name, text in self.prompts.items()},
-            "refused_features": {model: sorted(each.dropped) for model, each in support.items() if each.dropped},
-        }
+        return _description(self)
 
     def resume(self, details: Mapping[str, Any]) -> "ChatEvaluator":
         "An output folder goes on at the temperature that it began with, unless another was named."
@@ -151,18 +172,7 @@ class ChatEvaluator(Evaluator):
         return resumed
 
     def identity(self, task: Task) -> object:
-        name, model = prompt_name(task), self.model_for(task)
-        names = [name, "sentence"] if name == "documents" else [name]  # typing a given claim is part of stage 1
-        fields = {
-            "evaluator": "chat",
-            "version": IDENTITY_VERSION,
-            "endpoint": self.endpoint,
-            "model": model,
-            "prompts": {name: prompt_fingerprint(name, self.prompts) for name in names},
-            "temperature": self._options_for(model).temperature,
-            **self.options.given,
-        }  # a cap on the reply's length can't change an answer that was accepted, so it is no part of this
-        return {name: value for name, value in fields.items() if value is not None}
+        return _identity(self, task)
 
     def expected_usage(self, task: Task) -> Usage:
         return Usage(1, expected_tokens(self._request(task).prompt), _expected_reply_tokens(task))
