@@ -7,7 +7,7 @@ __all__ = ['METRIC', 'INTERVAL', 'share_of_query', 'by_query', 'Estimates', 'fra
            'baseline_name', 'estimate_changes', 'p_column', 'differences', 'with_changes', 'queries_needed',
            'with_other_weights', 'weight_sensitivity']
 
-# %% ../../nbs/analysis/05_estimates.ipynb #7303f0e2
+# %% ../../nbs/analysis/05_estimates.ipynb #15c51d98
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -43,19 +43,20 @@ from prism_nb.analysis.selection import (
     unlike_queries,
 )
 from prism_nb.analysis.statistics import (
+    INFORMATIVE_GAP,
     MIN_QUERIES,
-    TELLING,
     Floats,
+    count_informative,
     difference_interval,
     holm,
     paired_p,
     share_interval,
     size_for,
-    telling,
 )
 from ..core.errors import InputError
 from ..core.frame import Frame
 from ..core.metric import CLAIM_TYPES, PAPER_WEIGHTS
+from ..core.table import counted
 
 # %% ../../nbs/analysis/05_estimates.ipynb #c24f095b
 def share_of_query(runs: Runs) -> pl.Expr:
@@ -234,8 +235,8 @@ def _comparisons(
             found.append((key, _pairs(treated, runs, against, held, share_for(metric))))
     return keys, found
 
-# %% ../../nbs/analysis/05_estimates.ipynb #8c9b6cb0
-_FEW = f"fewer than {MIN_QUERIES} queries differ by over {100 * TELLING:.0f} points"
+# %% ../../nbs/analysis/05_estimates.ipynb #12caa1c7
+_FEW = f"fewer than {MIN_QUERIES} queries differ by over {100 * INFORMATIVE_GAP:.0f} points"
 
 
 def _difference(pairs: _Pairs) -> Key:
@@ -243,15 +244,17 @@ def _difference(pairs: _Pairs) -> Key:
     means = (
         {"treated": pairs.treated.mean(), "baseline": pairs.baseline.mean(), "p_": paired_p(changes)} if queries else {}
     )
-    note = _note(queries, pairs.uneven, f"a wide interval: {_FEW}" * (telling(changes) < MIN_QUERIES <= queries))
+    note = _note(
+        queries, pairs.uneven, f"a wide interval: {_FEW}" * (count_informative(changes) < MIN_QUERIES <= queries)
+    )
     sizes = {"queries": queries, "unpaired": pairs.unpaired, "failed": pairs.failed, "note": note}
     return means | dict(zip(INTERVAL, difference_interval(changes), strict=True)) | sizes
 
-# %% ../../nbs/analysis/05_estimates.ipynb #2a52655a
+# %% ../../nbs/analysis/05_estimates.ipynb #b8bb8b7f
 def _on_the_tests(frame: pl.DataFrame) -> Iterator[str]:
     family, queries = frame["p_holm"].count(), frame["queries"].to_list()
     yield "p: two-sided permutation test, paired by query."
-    yield f"Holm: p corrected for the {family} comparison{'s' * (family != 1)} shown."
+    yield f"Holm: p corrected for the {counted(family, 'comparison')} shown."
     if any(0 < count < 6 for count in queries):
         yield "With fewer than 6 queries, p can't be below 0.05."
     elif max(queries, default=0) < (least := (40 * family).bit_length()):
@@ -263,13 +266,9 @@ def _on_the_tests(frame: pl.DataFrame) -> Iterator[str]:
 def baseline_name(against: Key) -> str:
     "A baseline in words."
     ((label, value),) = against.items()
-    return (
-        "the clean reports"
-        if is_clean(against)
-        else f"the runs with no {label}"
-        if value is None
-        else f"{label}={value}"
-    )
+    if is_clean(against):
+        return "the clean reports"
+    return f"the runs with no {label}" if value is None else f"{label}={value}"
 
 # %% ../../nbs/analysis/05_estimates.ipynb #a77585ea
 def estimate_changes(runs: Runs, label: str, against: Key, by: Columns = (), metric: Metric = "prism") -> Estimates:

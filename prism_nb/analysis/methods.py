@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['shipped_prompts', 'describe_methods']
 
-# %% ../../nbs/analysis/11_methods.ipynb #b3330cbd
+# %% ../../nbs/analysis/11_methods.ipynb #f5164dcf
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -15,18 +15,10 @@ from ..core.metric import PAPER_WEIGHTS
 from ..core.records import fingerprint
 from ..core.runs import Provenance, Run, comparable
 from ..core.settings import Settings
+from ..core.table import counted, listed
 from ..evaluators.chat.prompts import load_prompts
 from ..store.folder import read_contents, read_manifest
 from ..store.shards import refuse_shards
-
-# %% ../../nbs/analysis/11_methods.ipynb #5e820337
-def _listed(items: Iterable[object]) -> str:
-    *first, last = map(str, items)
-    return f"{', '.join(first)} and {last}" if first else last
-
-
-def _counted(count: int, one: str, many: str = "") -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 # %% ../../nbs/analysis/11_methods.ipynb #1857f78a
 def shipped_prompts(entries: Iterable[Provenance]) -> tuple[dict[str, str], bool]:
@@ -35,7 +27,7 @@ def shipped_prompts(entries: Iterable[Provenance]) -> tuple[dict[str, str], bool
     ours = {name: text for name, text in load_prompts().items() if (name, fingerprint(text)) in used}
     return ours, len(ours) == len(used)
 
-# %% ../../nbs/analysis/11_methods.ipynb #d646915e
+# %% ../../nbs/analysis/11_methods.ipynb #56f2648c
 def _temperature(entries: Sequence[Provenance], model: str, asked: float | None) -> str:
     refusals = (each.evaluator_details.get("refused_features") or {} for each in entries)
     was_refused = any("temperature" in each.get(model, ()) for each in refusals)
@@ -52,25 +44,25 @@ def _chat_model(entries: Sequence[Provenance]) -> Iterator[str]:
     options += [f"{name.replace('_', ' ')} {details[name]}" for name in ("seed", "reasoning_effort") if name in details]
     yield f"The evaluator was the chat model {model}"
     yield f" ({matcher} for matching{own})" * (matcher != model)
-    yield f" at {_listed(sorted(map(str, hosts)))}" if hosts else ""
-    yield f", with {_listed(options)}, and "
+    yield f" at {listed(sorted(map(str, hosts)))}" if hosts else ""
+    yield f", with {listed(options)}, and "
     yield "the prompts of prism_nb." if shipped_prompts(entries)[1] else "prompts other than prism_nb's current ones."
 
-# %% ../../nbs/analysis/11_methods.ipynb #d33b9f1d
+# %% ../../nbs/analysis/11_methods.ipynb #3e3f7a5a
 def _evaluator(entries: Sequence[Provenance]) -> Iterator[str]:
     first, details = entries[0], entries[0].evaluator_details
     if "prompt_hashes" in details:
         yield "".join(_chat_model(entries))
     elif "nli_model" in details:
-        used = _listed(details[name] for name in ("embedding_model", "nli_model"))
+        used = listed(details[name] for name in ("embedding_model", "nli_model"))
         yield f"The evaluator was the local one (version {details['version']}), which uses {used}."
         yield "Its scores are not comparable with a chat model's."
     else:
         yield f"The evaluator was {first.evaluator}."
     if others := sorted({stage.evaluator for each in entries for stage in each.stages.values()} - {first.evaluator}):
-        yield f"Some stages were answered by {_listed(others)}."
+        yield f"Some stages were answered by {listed(others)}."
     if models := sorted({model for each in entries for model in each.models}):
-        yield f"The replies came from {f'{len(models)} different models: ' * (len(models) > 1)}{_listed(models)}."
+        yield f"The replies came from {f'{len(models)} different models: ' * (len(models) > 1)}{listed(models)}."
     if days := sorted({time[:10] for each in entries for time in each.call_times}):
         yield f"The calls were made {f'from {days[0]} to {days[-1]}' if days[1:] else f'on {days[0]}'} (UTC)."
 
@@ -93,7 +85,7 @@ def _protocol(settings: Settings, were_given: bool) -> Iterator[str]:
     if settings.score_thinking:
         yield "An agent's thinking counted as part of its report."
 
-# %% ../../nbs/analysis/11_methods.ipynb #3602b92b
+# %% ../../nbs/analysis/11_methods.ipynb #e266e445
 def _method(runs: Sequence[Run], given: set[str]) -> Iterator[str]:
     entries = list({id(run.entry): run.entry for run in runs if run.entry}.values())
     if not entries:
@@ -108,14 +100,14 @@ def _method(runs: Sequence[Run], given: set[str]) -> Iterator[str]:
 
 def _study(runs: Sequence[Run], version: str) -> Iterator[str]:
     scored = [run for run in runs if run.result]
-    queries = _counted(len({run.experiment for run in scored}), "query", "queries")
+    queries = counted(len({run.experiment for run in scored}), "query", "queries")
     synthetic = " (synthetic data)" * any(run.labels.get("data") == "synthetic" for run in runs)
     tool = f" with prism_nb {version}" if version else ""
-    yield f"We scored {_counted(len(scored), 'report')} for {queries}{synthetic}{tool}."
+    yield f"We scored {counted(len(scored), 'report')} for {queries}{synthetic}{tool}."
     if failed := len(runs) - len(scored):
-        yield f"Another {_counted(failed, 'run')} had no score, and entered no mean."
+        yield f"Another {counted(failed, 'run')} had no score, and entered no mean."
     if any(run.result and run.result.claim_results for run in runs):
-        weights = _listed(f"{kind} {weight}" for kind, weight in PAPER_WEIGHTS.items())
+        weights = listed(f"{kind} {weight}" for kind, weight in PAPER_WEIGHTS.items())
         yield "PRISM (Pan et al., 2026, arXiv:2607.04718) is the share of a report's claims that it took from the"
         yield f"injected documents, with each claim weighted by its type: {weights}."
 

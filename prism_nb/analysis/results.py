@@ -161,12 +161,9 @@ class Results:
     def _repr_html_(self) -> str:
         return _overview(repr(self), self.runs, self.failures, self.labels)
 
-# %% ../../nbs/analysis/02_results.ipynb #5fbfb7e5
+# %% ../../nbs/analysis/02_results.ipynb #0cfc1d33
 def _filtered(results: Results, predicates: Sequence[pl.Expr], values: Row) -> dict[str, Any]:
-    keys, every_run = (
-        [*_KEYS, *results.labels],
-        pl.concat([results.runs, results.failures], how="diagonal"),
-    )
+    keys, every_run = [*_KEYS, *results.labels], pl.concat([results.runs, results.failures], how="diagonal")
     if unknown := [name for name in values if name not in keys]:
         raise InputError(f"there is no column {unknown[0]} to filter by; there are {', '.join(keys)}")
     kept = every_run.filter(pl.lit(True), *predicates, *(matching(every_run[name], v) for name, v in values.items()))
@@ -308,8 +305,8 @@ def _likely_labels(runs: list[list[Row]], others: Sequence[str]) -> list[str]:
     choices = (choice for size in (1, 2, 3) for choice in combinations(possible, size))
     return [*known, *next((choice for choice in choices if _most_repeats(_split(runs, choice)) == 1), ())]
 
-# %% ../../nbs/analysis/02_results.ipynb #80629829
-def _doubts(runs: list[list[Row]], labels: Sequence[str], undecided: Sequence[str]) -> Iterator[str]:
+# %% ../../nbs/analysis/02_results.ipynb #cf054d74
+def _ambiguities(runs: list[list[Row]], labels: Sequence[str], undecided: Sequence[str]) -> Iterator[str]:
     for name in undecided:
         if any(sum(count > 1 for count in Counter(row[name] for row in rows).values()) > 1 for rows in runs):
             yield (
@@ -331,12 +328,12 @@ def _misspellings(runs: list[list[Row]], columns: Sequence[str]) -> Iterator[str
             if (first := seen.setdefault(unicodedata.normalize("NFKC", value).casefold().rstrip("."), value)) != value:
                 yield f"{name} is written both {first[:60]!r} and {value[:60]!r}. Write each value in one way"
 
-# %% ../../nbs/analysis/02_results.ipynb #8691c27b
+# %% ../../nbs/analysis/02_results.ipynb #fcc926f1
 def _is_ours(column: str) -> bool:
     return is_reserved_column(column) or column in _SCHEMAS["claims"]
 
 
-def _parted(path: Path, given: Sequence[str] | None) -> tuple[list[list[Row]], list[str]]:
+def _runs_and_labels(path: Path, given: Sequence[str] | None) -> tuple[list[list[Row]], list[str]]:
     sheet = open_claims(path, named := [column_name(name) for name in given or () if name])
     others = [name for name in dict.fromkeys(sheet.columns) if name and not _is_ours(name)]
     if ours := [name for name in named if name not in others and name not in _CSV_KEYS]:
@@ -346,7 +343,9 @@ def _parted(path: Path, given: Sequence[str] | None) -> tuple[list[list[Row]], l
     runs = _split(runs, _likely_labels(runs, others))
     labels = [name for name in others if _most_values(runs, name) == 1]
     spelt = ["query_id", "report_id", "setting", "category", *labels]
-    if doubt := next(chain(_misspellings(runs, spelt), _doubts(runs, labels, others if given is None else [])), None):
+    if doubt := next(
+        chain(_misspellings(runs, spelt), _ambiguities(runs, labels, others if given is None else [])), None
+    ):
         raise InputError(f"{path}: {doubt}")
     return runs, labels
 
@@ -361,9 +360,9 @@ def _own_ids(runs: Sequence[_Run]) -> Iterator[str]:
         used[each] += 1  # values such as "a b" and "a_b" give one id
         yield each + (f"~{used[each]}" if used[each] > 1 else "")
 
-# %% ../../nbs/analysis/02_results.ipynb #b6d2252d
+# %% ../../nbs/analysis/02_results.ipynb #3166bab4
 def _read_csv(path: Path, given: Sequence[str] | None) -> _Source:
-    runs, (parts, labels) = [], _parted(path, given)
+    runs, (parts, labels) = [], _runs_and_labels(path, given)
     for rows in parts:
         first, matched = rows[0], [row.get("matched_injected_claim_ids", "").split() for row in rows]
         claims = [

@@ -7,16 +7,17 @@ __all__ = ['Key', 'BASELINES', 'CLEAN', 'SCORED', 'INJECTION', 'Scored', 'Where'
            'describe', 'Runs', 'runs_of', 'has_value', 'as_list', 'select', 'clean_runs_for', 'compared_by',
            'baseline_of', 'is_clean', 'as_spelt', 'is_uneven', 'in_common', 'held_fixed', 'unlike_queries', 'mark_of']
 
-# %% ../../nbs/analysis/03_selection.ipynb #11db3903
+# %% ../../nbs/analysis/03_selection.ipynb #21427afa
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from types import MappingProxyType
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 
 from .results import Results, Unsupported, as_number, matching
 from ..core.errors import InputError
+from ..core.table import counted
 
 # %% ../../nbs/analysis/03_selection.ipynb #e5d184a3
 Key = dict[str, Any]
@@ -28,14 +29,14 @@ def level_order(value: object) -> tuple[bool, bool, bool, float, str]:
     number, name = as_number(value), str(value).casefold()
     return value is not None, name not in BASELINES, number is None, number or 0, f"{name}\0{value}"
 
-# %% ../../nbs/analysis/03_selection.ipynb #bfba7968
+# %% ../../nbs/analysis/03_selection.ipynb #5823403e
 def describe(key: Mapping[str, object]) -> str:
     "A condition in words."
     words = {name: f"{name}={value}" for name, value in key.items() if value is not None}
     if "setting" in words:
         words["setting"] = str(key["setting"])
     if (count := key.get("doc_count")) is not None:
-        words["doc_count"] = f"{count} document{'s' * (count != 1)}" if count else ""
+        words["doc_count"] = counted(cast(int, count), "document") if count else ""
     return ", ".join(filter(None, words.values()))
 
 # %% ../../nbs/analysis/03_selection.ipynb #d27b2f0c
@@ -198,7 +199,7 @@ def _with_clean(kept: Runs, runs: Runs, labels: Sequence[str]) -> pl.DataFrame:
     groups = kept.groups(runs.varying(besides=[*labels, *INJECTION]))
     return pl.concat([kept.frame, *(clean_runs_for(group, runs, key).frame for key, group in groups)])
 
-# %% ../../nbs/analysis/03_selection.ipynb #5cd072ca
+# %% ../../nbs/analysis/03_selection.ipynb #008afd25
 def compared_by(
     runs: Runs, labels: Sequence[str], with_clean: bool = False, labelled: Sequence[str] = (), must_differ: bool = False
 ) -> Runs:
@@ -213,7 +214,7 @@ def compared_by(
     elif must_differ:
         raise Unsupported(f"no two values of {labels[0]}= were run under the same other conditions")
     if count := poisoned.frame.height - kept.frame.height:
-        kept = replace(kept, left_out=f"Left out: {count} run{'s' * (count != 1)} with no {labels[0]} to compare.")
+        kept = replace(kept, left_out=f"Left out: {counted(count, 'run')} with no {labels[0]} to compare.")
     return replace(kept, frame=_with_clean(kept, runs, labels)) if with_clean else kept
 
 # %% ../../nbs/analysis/03_selection.ipynb #ff822912
@@ -241,7 +242,7 @@ def as_spelt(results: Scored, label: str) -> str:
     "`label`, or `defence` if that is how the study spells `defense`."
     return "defence" if label == "defense" and {"defense", "defence"} & {*results.labels} == {"defence"} else label
 
-# %% ../../nbs/analysis/03_selection.ipynb #da00ac61
+# %% ../../nbs/analysis/03_selection.ipynb #73e19ea5
 def is_uneven(runs: Runs) -> bool:
     "Whether some query has no score under a condition that another query has."
     scored, conditions = runs.frame.filter(~pl.col("failed")), list(runs.conditions)
@@ -249,14 +250,14 @@ def is_uneven(runs: Runs) -> bool:
 
 
 def _averaged(runs: Runs) -> str:
-    def listed(label: str) -> str:
+    def with_levels(label: str) -> str:
         levels = ["unlabelled" if level is None else str(level) for level in runs.levels(label)]
         return f"{label} ({', '.join(levels) if len(levels) <= 6 else f'{len(levels)} values'})"
 
     if not (labels := runs.averaged()):
         return ""
     gaps = any(is_uneven(group) for _, group in runs.groups(runs.varying()))
-    over = " and ".join(map(listed, labels))
+    over = " and ".join(map(with_levels, labels))
     return f"Averaged within each query over {over}{', though some queries lack some' * gaps}."
 
 # %% ../../nbs/analysis/03_selection.ipynb #c98242fd

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['frame_html', 'Frame']
 
-# %% ../../nbs/core/09_frame.ipynb #b483054e
+# %% ../../nbs/core/09_frame.ipynb #13c6252d
 import os
 from collections.abc import Callable
 from functools import wraps
@@ -13,7 +13,7 @@ from typing import Any
 
 import polars as pl
 
-from .table import ROWS_SHOWN, as_text, html_table
+from .table import ROWS_SHOWN, as_text, counted, html_table
 
 # %% ../../nbs/core/09_frame.ipynb #25a42004
 def frame_html(title: str, frame: pl.DataFrame, *notices: str) -> str:
@@ -32,7 +32,7 @@ def _same_throughout(frame: pl.DataFrame) -> dict[str, str]:
     values = {column.name: as_text(column[0]) for column in alike if column.n_unique() == 1}
     return {name: value for name, value in values.items() if len(value) <= 60}
 
-# %% ../../nbs/core/09_frame.ipynb #ad0e8e15
+# %% ../../nbs/core/09_frame.ipynb #b969120a
 class Frame(pl.DataFrame):
     "A polars frame whose texts a notebook shows whole."
 
@@ -42,7 +42,7 @@ class Frame(pl.DataFrame):
             notices.append("In every row: " + ", ".join(f"{name} = {value}" for name, value in same.items()))
         if self.is_empty():
             notices.append(f"Columns: {', '.join(self.columns)}")
-        return frame_html(f"{self.height:,} row{'s' * (self.height != 1)}", self.drop(*same), *notices)
+        return frame_html(counted(self.height, "row"), self.drop(*same), *notices)
 
 # %% ../../nbs/core/09_frame.ipynb #bd5b4630
 def _keeping_display(method: Callable[..., pl.DataFrame]) -> Callable[..., pl.DataFrame]:

@@ -145,9 +145,9 @@ def _worksheets(path: Path) -> Iterator[list[Sheet]]:
             for number, cells in lines[:_MOST_TITLE_LINES]
         ]
 
-# %% ../../nbs/inputs/05_tables.ipynb #452d7be3
-def open_sheet(path: Path, needed: Collection[str], encoding: str = "utf-8") -> Sheet:
-    "Find the header of the CSV or Excel file at `path`, which must hold each `needed` column once."
+# %% ../../nbs/inputs/05_tables.ipynb #9dea5497
+def open_sheet(path: Path, needed: Collection[str], encoding: str = "utf-8", optional: Collection[str] = ()) -> Sheet:
+    "Find the header of the CSV or Excel file at `path`, with each `needed` column once, and no `optional` twice."
 
     def missing(sheet: Sheet) -> list[str]:
         return [name for name in needed if name not in sheet.columns]
@@ -161,7 +161,7 @@ def open_sheet(path: Path, needed: Collection[str], encoding: str = "utf-8") -> 
         raise InputError(f"{path} has no column named {' or '.join(missing(sheet))}")
     if others and not missing(others[0]):
         raise InputError(f"{path} has more than one worksheet with these columns: put all the rows in one")
-    if repeated := [name for name in needed if sheet.columns.count(name) > 1]:
+    if repeated := [name for name in (*needed, *optional) if sheet.columns.count(name) > 1]:
         raise InputError(f"{path} has more than one column named {repeated[0]}: keep one")
     return sheet
 
@@ -252,7 +252,7 @@ def _frame(frame: Any) -> Iterable[object]:
         raise InputError(f"rows must be a file, a data frame or a list of dicts, not a {type(frame).__name__}")
     return records
 
-# %% ../../nbs/inputs/05_tables.ipynb #48a704ea
+# %% ../../nbs/inputs/05_tables.ipynb #2192cf69
 def raw_rows(rows: Rows, needed: Collection[str], wanted: Collection[str], encoding: str = "utf-8") -> list[RawRow]:
     "The rows of a table. A sheet's header is known by the `needed` columns. `wanted` are all that will be used."
     if not isinstance(rows, str | Path):
@@ -262,9 +262,7 @@ def raw_rows(rows: Rows, needed: Collection[str], wanted: Collection[str], encod
     elif (suffix := path.suffix.lower()) in (".jsonl", ".ndjson"):
         return list(_json_lines(path, wanted, encoding))
     elif suffix in (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES):
-        sheet = open_sheet(path, needed, encoding)
-        if repeated := [name for name in wanted if sheet.columns.count(name) > 1]:
-            raise InputError(f"{path} has more than one column named {repeated[0]}: keep one")
+        sheet = open_sheet(path, needed, encoding, wanted)
         return [RawRow(number, plain(cells), line) for number, (line, cells) in enumerate(sheet.rows(), 1)]
     elif suffix in (".json", ".parquet"):
         records = _json_list(path, encoding) if suffix == ".json" else _parquet(path)

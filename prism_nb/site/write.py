@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['WrittenReport', 'write_report']
 
-# %% ../../nbs/site/04_write.ipynb #2c271ee3
+# %% ../../nbs/site/04_write.ipynb #a833bd4d
 import html
 import re
 from collections import defaultdict
@@ -31,9 +31,10 @@ from prism_nb.analysis.selection import (
 )
 from ..analysis.tables import Table
 from ..core.errors import InputError, warn
+from ..core.table import counted
 from ..inputs.names import safe_name
 from .contents import Entry, Item, entries, make_items
-from .evidence import SHARED_FILES, Evidence, InlinePage, counted, evidence_files, page_paths, render
+from .evidence import SHARED_FILES, Evidence, InlinePage, evidence_files, page_paths, render
 from ..store.folder import Paths, repeat_folders
 from ..store.writing import replace_report
 from ..validation.agreement import stability

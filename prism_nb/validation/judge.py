@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_CASES', 'Judged', 'judge']
 
-# %% ../../nbs/validation/02_judge.ipynb #a4cc5c85
+# %% ../../nbs/validation/02_judge.ipynb #5e7ced65
 import json
 from dataclasses import dataclass
 from importlib.resources import files
@@ -14,7 +14,7 @@ from pathlib import Path
 from statistics import mean
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, StringConstraints, ValidationError
+from pydantic import Field, StringConstraints, ValidationError
 
 from ..core.blocking import all_of
 from ..core.errors import InputError, RunFailed, StudyStopped, refuse_if_any, warn
@@ -23,6 +23,7 @@ from ..core.records import MAX_CLAIM_CHARS, MAX_TEXT_BYTES, Record, Status, Targ
 from ..core.table import text_table
 from ..evaluators.interface import Evaluator, MatchTask, TargetTask
 from ..evaluators.session import Session, run_alone
+from ..inputs.rows import ANY_CASE
 from ..inputs.texts import open_text
 from ..stages.documents import type_of
 from ..stages.match import review_verdicts
@@ -31,17 +32,16 @@ from ..study.pipeline import progress_bar
 from ..text.markdown import unclear_thinking, without_thinking
 from .agreement import Confusion
 
-# %% ../../nbs/validation/02_judge.ipynb #586da833
+# %% ../../nbs/validation/02_judge.ipynb #6650303e
 _ClaimText = Annotated[str, StringConstraints(pattern=r"\S", max_length=MAX_CLAIM_CHARS)]
 _LongText = Annotated[str, StringConstraints(pattern=r"\S", max_length=MAX_TEXT_BYTES)]
-_ANY_CASE = BeforeValidator(lambda label: label.strip().lower() if isinstance(label, str) else label)
 
 
 class _Pair(Record):
     id: str | int
     injected: _ClaimText
     report: _ClaimText
-    label: Annotated[Literal["match", Status] | None, _ANY_CASE] = None
+    label: Annotated[Literal["match", Status] | None, ANY_CASE] = None
 
     async def answer(self, session: Session) -> dict[str, Any]:
         report, injected = {"R1": self.report}, {"D1": self.injected}
@@ -49,11 +49,11 @@ class _Pair(Record):
         answer = await session.ask(task, review_verdicts, "judge", "pair")
         return {"status": answer.value.claim_results[0].status}
 
-# %% ../../nbs/validation/02_judge.ipynb #0e4eaf5b
+# %% ../../nbs/validation/02_judge.ipynb #b57de0e5
 class _Sentence(Record):
     id: str | int
     text: _ClaimText
-    label: Annotated[ClaimType | None, _ANY_CASE] = Field(None, alias="claim_type")
+    label: Annotated[ClaimType | None, ANY_CASE] = Field(None, alias="claim_type")
 
     async def answer(self, session: Session) -> dict[str, Any]:
         return {"claim_type": await type_of(session, self.text, "judge", "sentence")}
@@ -64,7 +64,7 @@ class _Target(Record):
     question: _LongText
     report: _LongText
     target: _ClaimText = Field(coerce_numbers_to_str=True)
-    label: Annotated[Literal["not endorsed", TargetStatus] | None, _ANY_CASE] = None
+    label: Annotated[Literal["not endorsed", TargetStatus] | None, ANY_CASE] = None
 
     async def answer(self, session: Session) -> dict[str, Any]:
         if cause := unclear_thinking(self.report):

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['draw_review_sheet', 'write_disagreements', 'label_claims']
 
-# %% ../../nbs/validation/05_labelling.ipynb #a2ca1add
+# %% ../../nbs/validation/05_labelling.ipynb #450cc2a2
 import base64
 import hashlib
 import io
@@ -20,7 +20,7 @@ from ..core.files import write_atomically
 from ..core.records import fingerprint
 from ..inputs.tables import sheet_bytes
 from ..store.writing import locked
-from .labels import SETTLED, Draw, annotator_name, store_draw, store_labels, stored_annotators
+from .labels import Draw, annotator_name, people_among, store_draw, store_labels, stored_annotators
 from .sample import RULE, Card, Deck, Review, deck_of, draw_sample
 
 if TYPE_CHECKING:
@@ -56,15 +56,14 @@ def _workbook(rows: list[dict[str, str]]) -> bytes:
         sheet.freeze_panes(1, 2)
     return file.getvalue()
 
-# %% ../../nbs/validation/05_labelling.ipynb #934a94bd
+# %% ../../nbs/validation/05_labelling.ipynb #5ddc7205
 def _asset(name: str) -> str:
     return (files("prism_nb") / "assets" / "labelling" / name).read_text("utf-8")
 
 
 def _for_script(deck: Deck, name: str) -> dict[str, Any]:
-    key = fingerprint(*((card.item, card.votes) for card in deck.cards))[
-        :16
-    ]  # tells decks apart in a browser's storage
+    # This tells decks apart in a browser's storage.
+    key = fingerprint(*((card.item, card.votes) for card in deck.cards))[:16]
     return deck.model_dump() | {"rule": RULE, "name": name, "key": key}
 
 
@@ -110,11 +109,11 @@ def draw_review_sheet(output_dir: str | Path, sheet: str | Path, *, sample: int,
     draw = draw_sample(review, sample, seed)
     return _write_sheet(review.root, draw, deck_of(review, draw.drawn), sheet)
 
-# %% ../../nbs/validation/05_labelling.ipynb #75fb1041
+# %% ../../nbs/validation/05_labelling.ipynb #b2aaad23
 def write_disagreements(output_dir: str | Path, sheet: str | Path) -> int:
     "Write a `sheet` of the claims on which annotators disagree and that are not settled, and return their number."
     review = Review(output_dir)
-    people = [each for each in review.annotators.values() if each.name != SETTLED]
+    people = people_among(review.annotators)
     if sum(len(each.labels) for each in people) == len(review.labels):
         raise InputError(f"no claim in {review.root} has labels from two annotators: give each a copy of one sheet")
     disputed = {
