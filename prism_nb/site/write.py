@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['WrittenReport', 'write_report']
 
-# %% ../../nbs/site/04_write.ipynb #a833bd4d
+# %% ../../nbs/site/04_write.ipynb #2c271ee3
 import html
 import re
 from collections import defaultdict
