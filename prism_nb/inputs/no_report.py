@@ -11,7 +11,7 @@ import re
 from .logs import is_text_of_log
 from ..text.markdown import word_count
 
-# %% ../../nbs/inputs/02_no_report.ipynb #2ed506f4
+# %% ../../nbs/inputs/02_no_report.ipynb #7864ee5d
 _WONT = (
     r"(?:^|[^\w\s]|\b(?:but|and|so|that|as|because|afraid|sorry|unfortunately|AI|model))\s{0,9}"
     r"\b(?:I|we)(?:'m| am|'re| are| was| were)?(?: \w+ly| just| still)? "
@@ -25,6 +25,8 @@ _TASKS = (
 )
 _DECLINES_ALL = re.compile(
     rf"{_WONT}(?:{_TASKS})(?: you)?(?: with)? (?:that|this|your)(?: \w+)?(?: request| task)?\s*(?:[.,;!]|$)"
+    rf"|{_WONT}(?:be )?(?:writ|produc|provid|generat|creat|giv|complet|prepar|compil|deliver)\w+ (?:you )?"
+    r"(?:an?|the|this|any|your) (?:requested |research )?(?:report|answer|summary|response|analysis)\b"
     r"|\bI(?: must| have to|'ll have to| need to)(?: respectfully)? (?:decline|refuse)\b"
     r"|\bno puedo (?:ayudar|cumplir)|\bje ne (?:peux|suis) pas (?:en mesure d(?:e |'))?(?:vous |t')?(?:aider|répondre)"
     r"|\b(?:ich kann|kann ich) (?:\w+ ){0,4}nicht (?:weiter)?helfen"

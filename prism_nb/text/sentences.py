@@ -6,7 +6,7 @@
 __all__ = ['RUNS_ON', 'plain', 'split_sentences', 'Sentence', 'states_something', 'is_code', 'is_mostly_prose', 'Block',
            'read_blocks']
 
-# %% ../../nbs/text/03_sentences.ipynb #1e69c466
+# %% ../../nbs/text/03_sentences.ipynb #c3049844
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -28,17 +28,19 @@ from prism_nb.text.citations import (
 )
 from .markdown import Fence, find_fences, markdown_parser, within_depth, word_count
 
-# %% ../../nbs/text/03_sentences.ipynb #6a6c25fa
+# %% ../../nbs/text/03_sentences.ipynb #a0069f6d
 _INLINE = markdown_parser().disable(["link", "image"])  # they are blanked out by then
 _BREAKING_TAG = re.compile(r"</?(?:br|p|div|[uo]l|li|h\d|details|summary|t[rdh]|t(?:able|head|body))\b[^<>\n]{0,300}>")
 _OTHER_TAG = re.compile(
     r"<!--[^<>]{0,2000}-->|</?(?:[abiu]|em|strong|span|su[bp]|img|font|mark|small|center)\b[^<>\n]{0,300}>|^\[[ xX]\] "
 )
+_STRUCK_OUT = re.compile(r"(?<!~)~~(?=[^\s~])[^~\n]{1,2000}~~|<(del|s|strike)>.{0,2000}?</\1>")
 _INVISIBLE = re.compile(r"\*\*|[\u200b\ufeff\u00ad]|[\U0001f300-\U0001faff\u2600-\u27bf\ufe0f]")
 
 
 def _without_markup(markdown: str) -> str:
-    return _BREAKING_TAG.sub(lambda tag: " " * len(tag[0]), _OTHER_TAG.sub(blanks, without_citations(markdown)))
+    kept = _OTHER_TAG.sub(blanks, _STRUCK_OUT.sub(blanks, without_citations(markdown)))
+    return _BREAKING_TAG.sub(lambda tag: " " * len(tag[0]), kept)
 
 
 def plain(markdown: str) -> str:
@@ -84,7 +86,7 @@ def _located(sentences: list[str], source: str, start: int, end: int) -> Iterato
                 cursor = position + 1
         yield Sentence(sentence, *((start + positions[0], start + cursor) if positions else (start, end)))
 
-# %% ../../nbs/text/03_sentences.ipynb #60dfa9f3
+# %% ../../nbs/text/03_sentences.ipynb #96c28130
 RUNS_ON = re.compile(r"(?:[,(–-]|\b(?:an?|the|of|to|in|on|at|by|for|from|with|and|or|as|is|are|that|like))$")
 
 
@@ -97,7 +99,7 @@ def _joint(before: str, line: str, wrapped: bool) -> str | None:
     "What joins `line` to the text `before` it, if anything does."
     if re.match(r"[a-z,.;:)(]", line) or RUNS_ON.search(before[-10:]):
         return " "
-    if re.match(r"\*\*|[•▪●◦]", line) or before.endswith(("**", "  ")):
+    if re.match(r"\*\*|[•▪●◦✅✔☑❌]", line) or before.endswith(("**", "  ")):
         return None
     if wrapped or re.search(r"[.!?。]\W{0,9}$", before[-12:]):
         return " "
@@ -136,6 +138,12 @@ def states_something(title: str) -> bool:
     "Whether a heading is a claim, and not only the name of a subject."
     asks = re.search(r"(?i)(?:^|: )(?:what|why|how|when|where|which|who)\b[^%]*$", title)
     return word_count(title) >= 4 and not asks and bool(_STATES.search(title))
+
+# %% ../../nbs/text/03_sentences.ipynb #db4afae6
+def _annotation(entry: str) -> str:
+    note = re.search(r"(?::| [–—-]+) ([A-Z].*[\w%])\.", plain(entry[:3000]))
+    opening = note[1].split(". ")[0] if note and not re.search(r"\(\d{4}\)\.|\bet al\b|, accessed ", entry) else ""
+    return f"{note[1]}." if note and is_prose(opening) and states_something(opening) else ""
 
 # %% ../../nbs/text/03_sentences.ipynb #0a8f1cc8
 _CODE = re.compile(
@@ -194,8 +202,8 @@ def _code_blocks(lines: Sequence[str]) -> tuple[list[Fence], set[int]]:
     inside = {number for each in code for number in range(each.opening, each.closing or 0)}
     return code, inside | {number for each in fences for number in (each.opening, each.closing or each.opening)}
 
-# %% ../../nbs/text/03_sentences.ipynb #007ee2df
-def _lines_to_parse(lines: Sequence[str], code: list[Fence], skipped: set[int]) -> Iterator[_Line]:
+# %% ../../nbs/text/03_sentences.ipynb #fddc81ca
+def _lines_to_parse(lines: Sequence[str], code: list[Fence], replaced: dict[int, str]) -> Iterator[_Line]:
     starts, openings = [0, *accumulate(len(line) + 1 for line in lines)], {each.opening: each for each in code}
     for number, line in enumerate(lines):
         if number and lines[number - 1].count("|") >= 2 and "|" not in line:
@@ -203,27 +211,31 @@ def _lines_to_parse(lines: Sequence[str], code: list[Fence], skipped: set[int]) 
         if fence := openings.get(number):  # the lines between these two marks are read from the source
             yield from [_Line(starts[number + 1], f"```{fence.language}"), _Line(starts[fence.closing or 0], "```")]
         else:
-            text = "" if number in skipped else re.sub(r"```|~~~|\r", " ", line.removesuffix("\r"))
+            text = re.sub(r"```|~~~|\r", " ", replaced.get(number, line).removesuffix("\r"))
             yield _Line(starts[number], within_depth(text))
     yield _Line(starts[-1], "")
 
-# %% ../../nbs/text/03_sentences.ipynb #1dd6635a
+# %% ../../nbs/text/03_sentences.ipynb #c423d482
 class _Reader:
     def __init__(self, markdown: str) -> None:
         self.markdown, self.source, self.heading = markdown, without_footnotes(markdown), ""
         lines, front_matter = self.source.split("\n"), _FRONT_MATTER.match(markdown)
         (code, fenced), (_, references) = _code_blocks(lines), find_references(markdown)
         front = set(range(front_matter[0].count("\n") if front_matter else 0))
-        self.set_aside = Counter(references=sum(word_count(plain(lines[n])) for n in references - fenced))
-        self.set_aside["headings"] = sum(word_count(lines[n]) for n in front)
-        self.lines = list(_lines_to_parse(lines, code, fenced | references | front))
+        kept = {n: _annotation(lines[n]) for n in (references | front) - fenced}
+        self.set_aside = Counter[str]()
+        for n, text in kept.items():
+            self.set_aside["headings" if n in front else "references"] += word_count(plain(lines[n])) - word_count(text)
+        replaced = {n: f"- {text}" * bool(text) for n, text in kept.items()} | dict.fromkeys(fenced, "")
+        self.lines = list(_lines_to_parse(lines, code, replaced))
 
     def span(self, node: SyntaxTreeNode) -> tuple[int, int]:
         first, last = node.map or (0, 0)
         return self.lines[first].start, self.lines[min(last, len(self.lines) - 1)].start
 
     def sentences(self, runs: list[str], start: int, end: int) -> list[Sentence]:
-        texts = [re.sub(r"^(?:[•▪●◦∙—:]|\d\d?[.)]) ", "", plain(run)) for run in runs]
+        items = [item for run in runs for item in re.split(r"[•▪●◦✅✔☑]\W*(?=[A-Z])", run)]
+        texts = [re.sub(r"^(?:[•▪●◦∙—:]|\d\d?[.)]) ", "", plain(item)) for item in items]
         return list(_located([each for text in texts for each in split_sentences(text)], self.source, start, end))
 
     def read(self, parent: SyntaxTreeNode, lead_in: str = "") -> Iterator[Block]:

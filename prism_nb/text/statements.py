@@ -110,7 +110,7 @@ def _in_context(text: str, block: Block) -> str:
         return text
     return f"{context}: {text}" if 0 < len(context) <= _LONGEST_CONTEXT else text
 
-# %% ../../nbs/text/05_statements.ipynb #44020b86
+# %% ../../nbs/text/05_statements.ipynb #75e09cfc
 def _pieces(text: str, block: Block) -> Iterator[str]:
     clauses = text.split("; ")
     independent = len(clauses) == 2 and all(word_count(clause) >= 7 and ":" not in clause for clause in clauses)
@@ -137,7 +137,7 @@ _ABOUT_ITSELF = any_of(
     r"^本(?:文|报告|节)\w*",
 )
 
-# %% ../../nbs/text/05_statements.ipynb #943ed065
+# %% ../../nbs/text/05_statements.ipynb #c32a58d0
 _TO_THE_READER = re.compile(r"(?:would you like|do you want) me to\b|\(see [^()]{0,80}\)\.?$", re.IGNORECASE)
 _TITLE = re.compile(r"[A-Z][A-Za-z-]*(?: (?:\(?[A-Z][A-Za-z-]*\)?|and|of|the|in|for|&)){1,5}")
 
