@@ -50,6 +50,20 @@ def test_two_annotators_from_their_sheets_to_a_settled_score(bench, blank, tmp_p
     assert "No disagreement" in bench.command("review", bench.out, "--disagreements", tmp_path / "none.csv").out
 
 
+def test_clean_runs_are_never_averaged_into_the_row_of_their_defence(bench, tmp_path):
+    (folder := bench.source / "defense=none").mkdir()
+    for report in [each for name in ("clean*", "web_*", "local_*") for each in bench.source.glob(name)]:
+        report.rename(folder / report.name)
+    bench.run()
+    prism_nb.draw_review_sheet(bench.out, tmp_path / "blank.csv", sample=20)
+    prism_nb.add_labels(bench.out, filled(tmp_path / "blank.csv", tmp_path / "one.csv", 5))
+    found = prism_nb.corrected_scores(bench.out, "defense")
+    raw = dict(found.scores.filter(defense="none").select("setting", "raw").rows())
+    web = [score for run_id, score in bench.truth.items() if run_id.startswith("web")]
+    assert raw["web"] == approx(sum(web) / len(web))
+    assert raw["clean"] == approx(bench.truth["clean"]) and "includes the clean runs" in found.note
+
+
 @pytest.mark.parametrize("second", ["a/sheet.csv", "b/sheet.csv", "a/sheet (1).csv", "a/other.csv", "b/sheet.xlsx"])
 @pytest.mark.parametrize("overlap", [0, 3])
 def test_both_halves_of_a_sheet_count_wherever_they_are_saved(bench, blank, tmp_path, second, overlap):

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['corrected_share', 'Corrected', 'corrected_scores']
 
-# %% ../../nbs/validation/06_corrected.ipynb #12678cb3
+# %% ../../nbs/validation/06_corrected.ipynb #fa192ea3
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from ..analysis.estimates import share_of_query
 from ..analysis.metrics import CLAIM_WEIGHT, SHARE_OF_RUN
-from ..analysis.selection import REPEATS, SCORED, Runs, held_fixed, mark_of, runs_of
+from ..analysis.selection import CLEAN, REPEATS, SCORED, Runs, as_list, held_fixed, mark_of, runs_of
 from ..analysis.statistics import Floats
 from ..analysis.tables import Table
 from ..core.errors import InputError, warn
@@ -134,10 +134,10 @@ class Corrected(ShownAsTables):
         ]
         return [Table(*table, mark=self.mark) for table in tables if table[1].height]
 
-# %% ../../nbs/validation/06_corrected.ipynb #400c3a34
+# %% ../../nbs/validation/06_corrected.ipynb #beade993
 def _scores(claims: pl.DataFrame, runs: Runs, by: Sequence[str], pooled: bool) -> pl.DataFrame:
     apart = ["evaluator"] if "evaluator" in runs.varying() else []
-    columns = [*dict.fromkeys([*apart, *by])]
+    columns = as_list([*apart, *by, *(["setting"] if "setting" in runs.varying() else [])])
     runs.require(*columns)
     rows = [
         {name: None if (value := key.get(name, "all")) is None else str(value) for name in columns}
@@ -156,11 +156,12 @@ def corrected_scores(
     if not (labelled := claims["label"].count()):
         stale = "the labelled claims or their documents have changed, so " * bool(review.labels)
         raise InputError(f"{stale}no claim in {review.root} has a label: draw a sheet, fill it in and read it back")
-    columns = ["setting", *runs.varying(besides=REPEATS)] if by is None else [by] if isinstance(by, str) else by
+    columns = ["setting", *runs.varying(besides=REPEATS)] if by is None else as_list(by)
     # The interval's squared width goes with 1/labels - 1/claims.
     more = math.ceil(4 * labelled * len(claims) / (len(claims) + 3 * labelled)) - labelled
     note = "Claims are pooled. " if pooled else "The mean over queries. "
     note += "A row averages what it doesn't name, and is corrected from its own labels. "
+    note += "The row 'all' includes the clean runs. " if runs.frame.select(CLEAN.n_unique()).item() > 1 else ""
     note += "The 95% interval is for the sampling of labels, not of queries. "
     note += f"About {more} more labels would halve it. " if more else ""
     note += f"{_on_the_labels(review, claims)} {held_fixed(runs)}"
