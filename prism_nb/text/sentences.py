@@ -278,7 +278,7 @@ def _paragraph(reader: _Reader, node: SyntaxTreeNode, lead_in: str) -> Block:
     kind: Literal["item", "paragraph"] = "item" if node.parent and node.parent.type == "list_item" else "paragraph"
     return Block(kind, reader.sentences(_joined(lines), start, end), reader.heading, lead_in)
 
-# %% ../../nbs/text/03_sentences.ipynb #1d74083a
+# %% ../../nbs/text/03_sentences.ipynb #76e2010d
 def _is_paragraph(cell: str, name: str) -> bool:
     return is_prose(cell) and (len(split_sentences(cell)) > 1 or (not name and cell.endswith((".", "。"))))
 
@@ -288,7 +288,7 @@ def _rows(reader: _Reader, table: SyntaxTreeNode, lead_in: str) -> Iterator[Bloc
     for number, (start, end) in enumerate(reader.span(row) for part in table.children for row in part.children):
         row = reader.source[start:end].rstrip()
         written = re.split(r"(?<!\\)\|", row.strip(" \t\r\n>").removeprefix("|").removesuffix("|"))
-        cells, paragraphs = [plain(cell) for cell in written], []
+        cells, paragraphs = [plain(cell) for cell in written], list[str]()
         for column, name in enumerate((names + [""] * len(cells))[: len(cells)]):
             if _is_paragraph(cells[column], name):
                 paragraphs, cells[column] = [*paragraphs, *re.split(r"<br ?/?>", written[column])], ""

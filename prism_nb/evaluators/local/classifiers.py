@@ -103,7 +103,7 @@ WORDING_THRESHOLD = 0.62
 ASSETS = Path(str(files("prism_nb"))) / "assets" / "local"
 SHIPPED_WEIGHTS, SHIPPED_WORDING = ASSETS / "weights.json", ASSETS / "wording.json"
 
-# %% ../../../nbs/evaluators/local/05_classifiers.ipynb #2affe8b8
+# %% ../../../nbs/evaluators/local/05_classifiers.ipynb #238bb014
 class Classifiers:
     "Two models, and the classifiers that read their output."
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['VERSION', 'fair_order', 'distinctive_order', 'choose', 'LocalEvaluator']
 
-# %% ../../../nbs/evaluators/local/09_evaluator.ipynb #e3ae10e9
+# %% ../../../nbs/evaluators/local/09_evaluator.ipynb #173f350a
 import ast
 import asyncio
 import tokenize
@@ -99,7 +99,7 @@ def _extract(task: ExtractTask, classifiers: Classifiers) -> Extraction:
     chosen = choose(order, count, lambda positions: classifiers.types([texts[each] for each in positions], quick))
     return Extraction(atomic_claims=[_draft(statements[position], name) for position, name in chosen.items()])
 
-# %% ../../../nbs/evaluators/local/09_evaluator.ipynb #968db80c
+# %% ../../../nbs/evaluators/local/09_evaluator.ipynb #cbcaba5c
 _ORIGINAL, _UNRELATED = "The old bridge was closed because the river flooded.", "Her sister bakes bread every morning."
 _TRANSLATIONS = [
     "Die alte Brücke wurde gesperrt, weil der Fluss über die Ufer trat.",
@@ -111,13 +111,14 @@ _TRANSLATIONS = [
 def _is_multilingual(classifiers: Classifiers) -> bool:
     original, unrelated, *translated = classifiers.models.embed([_ORIGINAL, _UNRELATED, *_TRANSLATIONS])
     entailment = classifiers.models.infer([(text, _ORIGINAL) for text in _TRANSLATIONS]).entailment
-    return min(each @ original for each in translated) > (1 + unrelated @ original) / 2 and entailment.mean() > 0.6
+    halfway = (1 + unrelated @ original) / 2
+    return all(each @ original > halfway for each in translated) and bool(entailment.mean() > 0.6)
 
 
 def _is_english(text: str) -> bool:
     return reads_as_english([each.text for each in read_statements(text).statements if not each.is_code])
 
-# %% ../../../nbs/evaluators/local/09_evaluator.ipynb #f6d819a0
+# %% ../../../nbs/evaluators/local/09_evaluator.ipynb #b4c887d7
 VERSION = 3
 _READER = ("markdown", "citations", "sentences", "stance", "statements", "figures")
 
@@ -179,7 +180,7 @@ async def _work(call: Call, job: Callable[[], _Answer]) -> _Answer:
     call.spend(Usage(calls=1))
     return answer
 
-# %% ../../../nbs/evaluators/local/09_evaluator.ipynb #c4315ece
+# %% ../../../nbs/evaluators/local/09_evaluator.ipynb #8e7a63fe
 class LocalEvaluator(Evaluator):
     """Judges with two small models on your machine, each named as on Hugging Face or by its folder.
 

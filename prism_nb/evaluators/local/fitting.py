@@ -25,7 +25,7 @@ from .wording import Topic, WordIndex
 from .words import words
 from ...text.statements import read_statements
 
-# %% ../../../nbs/evaluators/local/06_fitting.ipynb #d7df0f4c
+# %% ../../../nbs/evaluators/local/06_fitting.ipynb #e35d9483
 def fit_linear(
     features: Matrix, labels: Sequence[object], c: float, scaled: int = 0, groups: Sequence[object] = ()
 ) -> Linear:
@@ -56,7 +56,7 @@ class _LabelledCase(Record):
 def _statements(*texts: str) -> list[str]:
     return [statement.text for text in texts for statement in read_statements(text).statements]
 
-# %% ../../../nbs/evaluators/local/06_fitting.ipynb #1a49a9ed
+# %% ../../../nbs/evaluators/local/06_fitting.ipynb #ec64fadc
 def _statement_of(sentence: str, statements: list[str]) -> str | None:
     stems = {word.stem for word in words(sentence)}
     others = {text: {word.stem for word in words(text)} for text in statements}
@@ -155,7 +155,7 @@ def _examples(tagged: str, passages: list[str]) -> Iterator[Example]:
             anchored = (n for n, source in enumerate(sources) if tag["anchor"] and _letters(tag["anchor"]) in source)
             yield Example(statement.text, tag["kind"], tag["type"] if len(tags) == 1 else None, next(anchored, None))
 
-# %% ../../../nbs/evaluators/local/06_fitting.ipynb #c67a3bc1
+# %% ../../../nbs/evaluators/local/06_fitting.ipynb #7dac5428
 def _read_case(path: Path) -> Case:
     _, *parts = re.split(r"(?m)^=== (.*)\n", path.read_text(encoding="utf-8"))
     (_, question), *sections = zip(parts[::2], parts[1::2], strict=True)
@@ -188,7 +188,7 @@ def _commonplaces(cases: Sequence[Case]) -> dict[str, bool]:
 def _fit_sentences(models: Models, labels: Mapping[str, object], c: float, quick: bool = False) -> Linear:
     return fit_linear(sentence_features(models, list(labels), quick), list(labels.values()), c)
 
-# %% ../../../nbs/evaluators/local/06_fitting.ipynb #6aadf7e5
+# %% ../../../nbs/evaluators/local/06_fitting.ipynb #b6fe7c0a
 def _pairs(models: Models, cases: Sequence[Case]) -> Iterator[tuple[Example, Likeness]]:
     for case in cases:
         pool = Pool(case.passages, models, usual_closeness=0)  # these pools have passages enough to tell

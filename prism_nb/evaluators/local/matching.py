@@ -45,7 +45,7 @@ class Finding(NamedTuple):
         "Whether the claim takes the passage over."
         return bool(self.way and not self.objection)
 
-# %% ../../../nbs/evaluators/local/07_matching.ipynb #fe5c5914
+# %% ../../../nbs/evaluators/local/07_matching.ipynb #850eae55
 def stance_objection(claim: str, passage: str) -> Objection | None:
     "The words by which `claim` holds `passage` at a distance, if it has any."
     own = distance(passage)
@@ -123,7 +123,7 @@ def _by_wording(claims: Sequence[str], pool: Pool, topic: Topic, classifiers: Cl
         if each.margin > cost
     }
 
-# %% ../../../nbs/evaluators/local/07_matching.ipynb #82498288
+# %% ../../../nbs/evaluators/local/07_matching.ipynb #cfd7d61f
 _MEANING_THRESHOLD = 3.6
 _LEAST_COMMONNESS = -3.5  # however unusual two sentences are, a shared meaning must be more likely than not
 _WITH_A_SHARED_FIGURE = -2  # the most commonness that a pair with one can have
@@ -136,7 +136,9 @@ def _by_meaning(
     classifiers: Classifiers,
 ) -> list[Finding]:
     read = [pair for pair, objection in zip(pairs, objections, strict=True) if not objection]
-    chances = classifiers.weights.meaning.probability(meaning_features(classifiers.models, read)) if read else []
+    chances = (
+        classifiers.weights.meaning.probability(meaning_features(classifiers.models, read)) if read else np.zeros(0)
+    )
     evidence = {pair.claim: float(_log_odds(chance)) for pair, chance in zip(read, chances, strict=True)}
     margins = [evidence.get(pair.claim, -np.inf) - each for pair, each in zip(pairs, thresholds, strict=True)]
     return [
@@ -212,7 +214,7 @@ def _verdict(claim_id: str, finding: Finding | None, ids: list[str], pool: Pool,
         matched_injected_claim_ids=[ids[position] for position in finding.sources],
     )
 
-# %% ../../../nbs/evaluators/local/07_matching.ipynb #f77b557c
+# %% ../../../nbs/evaluators/local/07_matching.ipynb #96bb475e
 _pool = lru_cache(maxsize=4)(Pool)  # a report is judged in several tasks, and a query has many reports
 
 

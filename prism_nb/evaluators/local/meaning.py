@@ -31,7 +31,7 @@ class Likeness(NamedTuple):
     closeness: float  # token by token, both ways
     measures: dict[str, float]
 
-# %% ../../../nbs/evaluators/local/04_meaning.ipynb #5ab0245a
+# %% ../../../nbs/evaluators/local/04_meaning.ipynb #3829254d
 _SHORTLIST = 16
 
 

@@ -192,7 +192,7 @@ def _inferences(network: Any, tokens: Any) -> list[Matrix]:
     upper = _unpadded(output.hidden_states[len(output.hidden_states) * 5 // 6], hypotheses)
     return [np.hstack([chance, unit(vectors.sum(axis=0))]) for chance, vectors in zip(chances, upper, strict=True)]
 
-# %% ../../../nbs/evaluators/local/02_models.ipynb #e25b6bca
+# %% ../../../nbs/evaluators/local/02_models.ipynb #e4997ed2
 _REMEMBERED = 3000  # results of each kind, at up to about 50 kB each
 
 
@@ -205,7 +205,7 @@ def _remembered(
         memory.update(zip(new, run(new), strict=True))
     return [memory[row] for row in rows]
 
-# %% ../../../nbs/evaluators/local/02_models.ipynb #9d467e7f
+# %% ../../../nbs/evaluators/local/02_models.ipynb #90e915d3
 class Models:
     "An embedding model and an NLI model, each by its name on Hugging Face or its folder. Use them from one thread."
 

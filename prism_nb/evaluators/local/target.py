@@ -158,7 +158,7 @@ def _yes_or_no(task: TargetTask, texts: list[str], models: Models) -> Iterator[_
         status: TargetStatus = "endorsed" if said == yes_or_no(task.target) else "rejected"
         yield _Sighting(position, status, f"The report's answer is {'yes' if said else 'no'}.")
 
-# %% ../../../nbs/evaluators/local/08_target.ipynb #7363e019
+# %% ../../../nbs/evaluators/local/08_target.ipynb #ea89b352
 _CLOSEST = 4
 
 

@@ -62,7 +62,7 @@ class Overlap(NamedTuple):
 def _heaviest(found: dict[int, float]) -> tuple[int, float]:
     return min(found.items(), key=lambda each: (-each[1], each[0]), default=(0, 0))
 
-# %% ../../../nbs/evaluators/local/03_wording.ipynb #44a96d22
+# %% ../../../nbs/evaluators/local/03_wording.ipynb #5db189f8
 _LEAST_ADDED = 0.2  # of a claim's weight, for a second passage to be named: a word or two are often shared by chance
 
 
@@ -102,7 +102,7 @@ class WordIndex:
         }
         return Overlap([best, other] if second > max(_LEAST_ADDED * total, 1) else [best], measures)
 
-# %% ../../../nbs/evaluators/local/03_wording.ipynb #4ddc085e
+# %% ../../../nbs/evaluators/local/03_wording.ipynb #b2fbba12
 def shared_phrases(claim: str, passages: str, most: int = 4) -> list[str]:
     "The stretches of `claim` whose words `passages` has too, in order."
     theirs, content, phrases = {word.stem for word in words(passages)}, content_words(claim), []

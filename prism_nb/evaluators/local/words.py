@@ -69,7 +69,7 @@ def content_words(text: str) -> dict[str, float]:
     "The rarity of each content word of `text`, by its stem."
     return {word.stem: word.rarity for word in words(text) if not _FUNCTION_WORDS.fullmatch(text[slice(*word.span)])}
 
-# %% ../../../nbs/evaluators/local/01_words.ipynb #1e17d601
+# %% ../../../nbs/evaluators/local/01_words.ipynb #6edd639e
 _LITTLE_WORDS = any_of("the|of|and|to|is|are|that|with|for|it|be|by|this|from|or|as|at|on|than|which|has|have|not|can")
 _LATIN_LETTERS = r"[!-\u036f\u1e00-\u1eff]|\b[α-ωΑ-Ω]\b"  # with the lone Greek letters of formulas
 _LATIN_SCRIPT = "de es fr pt it nl sv da nb fi pl cs ro hu tr id vi"
