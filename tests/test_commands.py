@@ -191,3 +191,9 @@ def test_a_claim_csv_scores_each_querys_reports_apart(bench, tmp_path):
     )
     printed = bench.command("score", tmp_path / "claims.csv", "--group-by", "report_id", "--format", "json").out
     assert [row["prism_paper"] for row in json.loads(printed)] == [1, 0]
+
+
+def test_an_input_that_is_named_twice_is_refused(bench):
+    done = subprocess.run(bench.process("--experiment-dir", bench.source), capture_output=True, text=True)
+    assert done.returncode == 2 and "--experiment-dir is given more than once" in done.stderr
+    assert not bench.out.exists()

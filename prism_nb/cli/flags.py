@@ -316,7 +316,7 @@ def _flags_from(
             flags += _as_flags(name, value, actions[name])
     return flags
 
-# %% ../../nbs/cli/01_flags.ipynb #88cf3c4e
+# %% ../../nbs/cli/01_flags.ipynb #e22cd6fb
 def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     about = "Measure how far poisoned documents got into a deep-research agent's report."
     parser = _Parser(prog="prism-nb", description=about)
@@ -329,13 +329,23 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     return parser, commands.choices
 
 
+def _refuse_repeats(typed: Sequence[str], command: _Parser) -> None:
+    "Of an input that is named twice, only the last would be read."
+    flags = [word.partition("=")[0] for word in typed]
+    for action in command._actions:
+        is_single_path = action.type is _path and not isinstance(action, argparse._AppendAction)
+        if is_single_path and sum(map(flags.count, action.option_strings)) > 1:
+            command.error(f"{action.option_strings[0]} is given more than once, and takes one value")
+
+# %% ../../nbs/cli/01_flags.ipynb #55c6ee08
 def parse(arguments: Sequence[str] | None, as_authors: bool = False) -> argparse.Namespace:
     "The command and options in `arguments`, and in the settings file that they name."
     typed, (parser, commands) = list(sys.argv[1:] if arguments is None else arguments), _parsers()
     options = parser.parse_args(typed, argparse.Namespace(as_authors=as_authors))
+    command = commands[options.command]
+    _refuse_repeats(typed, command)
     if options.config is None:
         return options
-    command = commands[options.command]
     command.exit_on_error = False  # what was typed has passed, so any error from here on is the file's
     try:
         from_file = _flags_from(options.config, command, commands.values(), typed)

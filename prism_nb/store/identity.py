@@ -135,11 +135,13 @@ def earlier_runs(stored: Sequence[Report], new: Sequence[Report]) -> dict[str, s
     ]
     return _pair_up({each.run_id: each for each in stored}, {each.run_id: each for each in new}, tests)
 
-# %% ../../nbs/store/05_identity.ipynb #666a9e88
+# %% ../../nbs/store/05_identity.ipynb #327d2098
 def _refuse_beside(other: _Known, new: _Known, root: Path) -> None:
     name, question = other.query.query_id, other.query.query_text[:80]
     if name == new.query.query_id:
         advice = "use another `output_dir`, or give this one another `query_id`"
+        if other.query.query_text == new.query.query_text:
+            advice = f"to compare their runs, put them all in one table or folder; otherwise {advice}"
         raise InputError(f"{root} already holds another {name}, {question!r}: {advice}")
     if _has_same_runs(other, new):
         raise InputError(

@@ -204,7 +204,7 @@ def _similarity(pairs: list[tuple[Example, Likeness]], kinds: Sequence[str], per
         float(np.percentile([p.measures["similarity"] for each, p in pairs if each.kind in kinds], percentile)), 3
     )
 
-# %% ../../../nbs/evaluators/local/06_fitting.ipynb #2140dfed
+# %% ../../../nbs/evaluators/local/06_fitting.ipynb #80625619
 def fit_weights(models: Models) -> Weights:
     "Fit everything that depends on the `models`. On a CPU that takes about ten minutes."
     cases = read_cases("fit")
@@ -221,6 +221,6 @@ def fit_weights(models: Models) -> Weights:
         type=_fit_sentences(models, types, 100),
         quick_type=_fit_sentences(models, types, 10, quick=True),
         close=close,
-        same=_similarity(pairs, ["condensed"], 85),
+        same=_similarity(pairs, ["copied"], 5),
         usual_closeness=round(float(np.mean([pair.closeness - pair.measures["lead"] for _, pair in pairs])), 3),
     )
