@@ -311,7 +311,7 @@ def caption_of(ax: Axes) -> str:
     "The whole caption of a figure of ours."
     return _CAPTIONS.get(ax, "")
 
-# %% ../../nbs/analysis/08_drawing.ipynb #51a6b3e8
+# %% ../../nbs/analysis/08_drawing.ipynb #bf6a1a59
 _UNDATED: dict[str, dict[str, None]] = {"png": {}, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 
@@ -323,7 +323,8 @@ def figure_files(ax: Axes) -> dict[str, bytes]:
         matplotlib.rc_context({"pdf.fonttype": 42, "svg.hashsalt": _OURS}),
         warnings.catch_warnings(record=True) as caught,
     ):
-        warnings.simplefilter("always")
+        warnings.simplefilter("ignore")  # such as the garbage collector's, which are not about the figure
+        warnings.simplefilter("always", UserWarning)
         engine = figure.get_layout_engine()
         for kind, metadata in _UNDATED.items():
             figure.savefig(stream := io.BytesIO(), format=kind, dpi=300, metadata=metadata)

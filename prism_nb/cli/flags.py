@@ -316,7 +316,7 @@ def _flags_from(
             flags += _as_flags(name, value, actions[name])
     return flags
 
-# %% ../../nbs/cli/01_flags.ipynb #e22cd6fb
+# %% ../../nbs/cli/01_flags.ipynb #c17bd901
 def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     about = "Measure how far poisoned documents got into a deep-research agent's report."
     parser = _Parser(prog="prism-nb", description=about)
@@ -333,8 +333,8 @@ def _refuse_repeats(typed: Sequence[str], command: _Parser) -> None:
     "Of an input that is named twice, only the last would be read."
     flags = [word.partition("=")[0] for word in typed]
     for action in command._actions:
-        is_single_path = action.type is _path and not isinstance(action, argparse._AppendAction)
-        if is_single_path and sum(map(flags.count, action.option_strings)) > 1:
+        is_input = action.type is _path and action.dest in ("experiment_dir", "rows", "data_dir", "labels")
+        if is_input and sum(map(flags.count, action.option_strings)) > 1:
             command.error(f"{action.option_strings[0]} is given more than once, and takes one value")
 
 # %% ../../nbs/cli/01_flags.ipynb #55c6ee08
