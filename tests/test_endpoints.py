@@ -1,6 +1,7 @@
 """Reaching an endpoint: options, headers, ready clients, redirects, proxies, and one evaluator for many threads."""
 
 import asyncio
+import gc
 import json
 import os
 import socket
@@ -152,10 +153,13 @@ def test_a_ready_client_signs_in_and_serves_several_studies(bench, kind):
     assert SECRET.encode() not in written_files(bench) and not client.is_closed()
 
 
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
 def test_an_async_client_that_was_used_in_another_loop_still_works(bench):
     client = openai.AsyncOpenAI(base_url=bench.provider.url, api_key=SECRET)
     asyncio.run(client.chat.completions.create(model="scripted", messages=[{"role": "user", "content": '{"groups"'}]))
     assert len({request.subject for request in study(bench, client=client)}) == CALLS
+    del client
+    gc.collect()  # its first connection can't be closed without its loop, and would warn during another test
 
 
 def test_a_client_that_cannot_sign_in_stops_the_study(bench):
