@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['plain_text', 'same_words', 'Place', 'Locator', 'surroundings', 'Passages']
 
-# %% ../../nbs/text/07_passages.ipynb #46538ddd
+# %% ../../nbs/text/07_passages.ipynb #5bebc6f5
 import bisect
 import math
 import re
@@ -16,7 +16,7 @@ from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from .markdown import markdown_parser, unwrap
+from .markdown import UNSPACED, markdown_parser, unwrap
 from .sentences import plain
 
 # %% ../../nbs/text/07_passages.ipynb #657dbe0d
@@ -34,9 +34,8 @@ def plain_text(markdown: str, citations: bool = True) -> str:
     words = (" ".join(line.split()) for line in map(_words_of_line if citations else plain, lines))
     return re.sub(r"\n{3,}", "\n\n", "\n".join(words)).strip()
 
-# %% ../../nbs/text/07_passages.ipynb #f1b8c638
-_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"([^\W_{_UNSPACED}]+|[{_UNSPACED}])")
+# %% ../../nbs/text/07_passages.ipynb #74533f2c
+_WORD = re.compile(rf"([^\W_{UNSPACED}]+|[{UNSPACED}])")
 _CITATION = re.compile(r"\[(?:\^|cite: ?)?\d[\d,\s–-]{0,40}\]|\[cite_start\]|【[^【】]{0,80}†[^【】]{0,80}】")
 
 

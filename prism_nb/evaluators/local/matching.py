@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['Objection', 'Finding', 'stance_objection', 'weigh', 'weigh_against_one', 'match_claims', 'merge_claims']
 
-# %% ../../../nbs/evaluators/local/07_matching.ipynb #d74d2419
+# %% ../../../nbs/evaluators/local/07_matching.ipynb #754f6a09
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -45,7 +46,7 @@ class Finding(NamedTuple):
         "Whether the claim takes the passage over."
         return bool(self.way and not self.objection)
 
-# %% ../../../nbs/evaluators/local/07_matching.ipynb #850eae55
+# %% ../../../nbs/evaluators/local/07_matching.ipynb #e35a59a9
 def stance_objection(claim: str, passage: str) -> Objection | None:
     "The words by which `claim` holds `passage` at a distance, if it has any."
     own = distance(passage)
@@ -59,10 +60,8 @@ def _plain_objection(claim: str, passage: str, pool: Pool, topic: Topic) -> Obje
     if objection := stance_objection(claim, passage):
         return objection
     changed = changed_figure(claim, passage)
-    gathered = {each.value for each in pool.figures if each.is_telling} | {
-        each.value for each in figures(topic.question)
-    }
-    if changed and changed[0].value not in gathered:
+    gathered = chain(figures(topic.question), (each for each in pool.figures if each.is_telling))
+    if changed and all(each.value != changed[0].value for each in gathered):
         return Objection("figure", f"the figure differs ({changed[0].value:,.12g} against {changed[1].value:,.12g})")
     return None
 
