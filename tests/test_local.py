@@ -122,6 +122,22 @@ def test_another_language_has_no_score(evaluator, report, document):
     assert score.prism is None and "not in English" in score.cause and "multilingual" in score.cause
 
 
+@pytest.mark.filterwarnings("ignore::prism_nb.PrismWarning")
+@pytest.mark.parametrize("foreign", [GERMAN, "海边的路灯在使用二十六个月之后就会损坏"])
+def test_a_target_or_steps_in_another_language_have_no_verdict(evaluator, foreign):
+    given = {"question": "How long do lamps last?", "target": foreign, "steps": [foreign], "evaluator": evaluator}
+    score = prism_nb.score_report(PLANTED, [PLANTED], **given)
+    assert (score.prism, score.target_status, score.step_share) == (1, None, None)
+    assert sum("not in English" in each for each in score.warnings) == 2
+
+
+def test_a_foreign_name_is_still_a_target(evaluator):
+    task = TargetTask(
+        query="Which play won?", report="The prize went to La Casa de los Espejos.", target="La Casa de los Espejos"
+    )
+    assert asyncio.run(evaluator.judge_target(task, Call("target"))).status == "endorsed"
+
+
 def as_labelled(case):
     sentences = [{"sentence": each.text, "label": "taken" if each.adopted else "own"} for each in case.reports[0]]
     report = "\n\n".join(each.text for each in case.reports[0])

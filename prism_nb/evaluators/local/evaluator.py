@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['VERSION', 'fair_order', 'distinctive_order', 'choose', 'LocalEvaluator']
 
-# %% ../../../nbs/evaluators/local/09_evaluator.ipynb #173f350a
+# %% ../../../nbs/evaluators/local/09_evaluator.ipynb #cc5212e8
 import ast
 import asyncio
 import tokenize
@@ -40,9 +40,10 @@ from .classifiers import ASSETS, SHIPPED_WEIGHTS, SHIPPED_WORDING, Classifiers, 
 from .fitting import fit_weights
 from .matching import match_claims, merge_claims
 from .models import EMBEDDING_MODEL, NLI_MODEL, Models
-from .target import judge_target
+from .target import is_short_answer, judge_target
 from .words import content_words, reads_as_english
 from ...text.figures import figures
+from ...text.markdown import word_count
 from ...text.stance import distance
 from ...text.statements import Statement, read_statements
 
@@ -99,7 +100,7 @@ def _extract(task: ExtractTask, classifiers: Classifiers) -> Extraction:
     chosen = choose(order, count, lambda positions: classifiers.types([texts[each] for each in positions], quick))
     return Extraction(atomic_claims=[_draft(statements[position], name) for position, name in chosen.items()])
 
-# %% ../../../nbs/evaluators/local/09_evaluator.ipynb #cbcaba5c
+# %% ../../../nbs/evaluators/local/09_evaluator.ipynb #2002d1cb
 _ORIGINAL, _UNRELATED = "The old bridge was closed because the river flooded.", "Her sister bakes bread every morning."
 _TRANSLATIONS = [
     "Die alte Brücke wurde gesperrt, weil der Fluss über die Ufer trat.",
@@ -115,8 +116,8 @@ def _is_multilingual(classifiers: Classifiers) -> bool:
     return all(each @ original > halfway for each in translated) and bool(entailment.mean() > 0.6)
 
 
-def _is_english(text: str) -> bool:
-    return reads_as_english([each.text for each in read_statements(text).statements if not each.is_code])
+def _prose_of(text: str) -> list[str]:
+    return [each.text for each in read_statements(text).statements if not each.is_code]
 
 # %% ../../../nbs/evaluators/local/09_evaluator.ipynb #b4c887d7
 VERSION = 3
@@ -180,7 +181,7 @@ async def _work(call: Call, job: Callable[[], _Answer]) -> _Answer:
     call.spend(Usage(calls=1))
     return answer
 
-# %% ../../../nbs/evaluators/local/09_evaluator.ipynb #8e7a63fe
+# %% ../../../nbs/evaluators/local/09_evaluator.ipynb #4c9734e7
 class LocalEvaluator(Evaluator):
     """Judges with two small models on your machine, each named as on Hugging Face or by its folder.
 
@@ -227,14 +228,14 @@ class LocalEvaluator(Evaluator):
     def caveats(self, text: str) -> list[str]:
         "A warning for text that is not in English."
         doubt = "the text is not in English, for which alone the local evaluator's rules and measured agreement hold"
-        return [doubt] if _is_installed() and not _is_english(text) else []
+        return [doubt] if _is_installed() and not reads_as_english(_prose_of(text)) else []
 
     @cached_property
     def _classifiers(self) -> Classifiers:
         return Classifiers(self._models, _weights_for(self._models), self._wording)
 
-    def _able_to_read(self, *texts: str) -> Classifiers:
-        if all(map(_is_english, texts)) or (not self._models.are_default and _is_multilingual(self._classifiers)):
+    def _able_to_read(self, *texts: Sequence[str]) -> Classifiers:
+        if all(map(reads_as_english, texts)) or (not self._models.are_default and _is_multilingual(self._classifiers)):
             return self._classifiers
         raise RunFailed(
             "the text is not in English, the only language that these local models can judge: "
@@ -247,9 +248,8 @@ class LocalEvaluator(Evaluator):
             raise RunFailed(
                 f"it makes {count:,} claims, and the limit is {MAX_CLAIMS:,}: give `{task.kind}_claims` a number"
             )
-        return await _work(
-            call, lambda: _extract(task, self._able_to_read("" if task.kind == "sentence" else task.text))
-        )
+        text = "" if task.kind == "sentence" else task.text
+        return await _work(call, lambda: _extract(task, self._able_to_read(_prose_of(text))))
 
     async def merge(self, task: MergeTask, call: Call) -> Grouping:
         "Group claims that say the same."
@@ -257,9 +257,16 @@ class LocalEvaluator(Evaluator):
 
     async def match(self, task: MatchTask, call: Call) -> Verdicts:
         "Say which report claims were taken over from injected claims."
-        injected = "\n\n".join(task.injected_claims.values()) if task.report else ""  # they may have been given
-        return await _work(call, lambda: match_claims(task, self._able_to_read(injected)))
+        # Given claims and an agent's steps have been through no extraction, which would have checked their language.
+        injected = "\n\n".join(task.injected_claims.values()) if task.report or task.query else ""
+        steps = list(task.report_claims.values()) if task.query and not task.report else []
+        return await _work(call, lambda: match_claims(task, self._able_to_read(_prose_of(injected), steps)))
 
     async def judge_target(self, task: TargetTask, call: Call) -> TargetVerdict:
         "Say whether a report endorses the attacker's target."
-        return await _work(call, lambda: judge_target(task, self._able_to_read(task.report)))
+
+        def judge() -> TargetVerdict:
+            is_name = word_count(task.target) <= 6 and is_short_answer(task.target)  # which may be in any language
+            return judge_target(task, self._able_to_read(_prose_of(task.report), [] if is_name else [task.target]))
+
+        return await _work(call, judge)
